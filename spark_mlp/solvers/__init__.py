@@ -1,0 +1,1 @@
+"""Solvers see `weights -> (loss, gradient)` and nothing of Spark."""
