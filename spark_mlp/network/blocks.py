@@ -41,6 +41,11 @@ class Sums(NamedTuple):
     gradient: np.ndarray | None = None
     checksum: int = 0
 
+    def means(self) -> tuple[float, np.ndarray]:
+        """The mean loss, and its gradient in float64."""
+        assert self.gradient is not None
+        return self.loss / self.row_weight, np.divide(self.gradient, self.row_weight, dtype=float)
+
 
 def add_sums(parts: Iterable[Sums]) -> Sums:
     """The total, added in the order given. It changes none of the parts."""

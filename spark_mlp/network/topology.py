@@ -133,9 +133,7 @@ class FeedForwardTopology:
     ) -> tuple[float, np.ndarray]:
         """The mean loss of rows in memory, and its gradient, in float64."""
         block = Block(_matrix(features), np.asarray(labels, float))
-        sums = LossEvaluator(self, float).sums(np.asarray(weights, float), [block])
-        assert sums.gradient is not None
-        return sums.loss / sums.row_weight, sums.gradient / sums.row_weight
+        return LossEvaluator(self, float).sums(np.asarray(weights, float), [block]).means()
 
     def predict(self, weights: ArrayLike, features: Array) -> np.ndarray:
         """The outputs for rows in memory, of shape (rows, classes)."""

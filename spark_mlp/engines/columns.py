@@ -1,0 +1,69 @@
+"""Finding a DataFrame's columns by name, and checking their types before any job runs."""
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_mlp.errors import InputError, suggestion
+
+
+def quoted(name: str) -> Column:
+    """The top-level column of this name, whatever dots or backticks it holds."""
+    return F.col("`" + name.replace("`", "``") + "`")
+
+
+def _field(schema: T.DataType, name: str) -> T.StructField | None:
+    fields = schema.fields if isinstance(schema, T.StructType) else []
+    exact = [field for field in fields if field.name == name]
+    return next(iter(exact or [f for f in fields if f.name.lower() == name.lower()]), None)
+
+
+def find(df: DataFrame, name: str, param: str) -> tuple[Column, T.StructField]:
+    """The column of this name or, failing that, the struct field on this dotted path."""
+    if field := _field(df.schema, name) or _field(df.schema, name.strip("`")):
+        return quoted(field.name), field
+    parent, _, child = name.rpartition(".")
+    if parent and _field(df.schema, name.partition(".")[0]):
+        column, field = find(df, parent, param)
+        if field := _field(field.dataType, child):
+            return column[field.name], field
+    raise InputError(f"{param} is {name!r}, but there is no such column. {suggestion(name, df.columns)}")
+
+
+def numeric(df: DataFrame, name: str, param: str) -> Column:
+    """A column of numbers or booleans, as doubles."""
+    column, field = find(df, name, param)
+    if not isinstance(field.dataType, T.NumericType | T.BooleanType):
+        fix = "Index it with StringIndexer." if param == "labelCol" else "Cast it to double."
+        raise InputError(
+            f"Column {name!r} is {field.dataType.simpleString()}, but {param} needs numbers. {fix}"
+        )
+    return column.cast("double")
+
+
+def is_vector(kind: T.DataType) -> bool:
+    return type(kind).__name__ == "VectorUDT"
+
+
+def features(df: DataFrame, name: str) -> list[Column]:
+    """The parts of a features column that DataStacker takes."""
+    column, field = find(df, name, "featuresCol")
+    kind = field.dataType
+    if is_vector(kind):
+        # A dense vector's null indices make Arrow's writer twenty times slower, so fill them in.
+        parts = F.unwrap_udt(column)
+        size = F.when(parts["type"] == 0, parts["size"]).otherwise(-1)
+        return [parts["values"], size, F.coalesce(parts["indices"], F.array().cast("array<int>"))]
+    if isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.NumericType):
+        is_decimal = isinstance(kind.elementType, T.DecimalType)
+        return [column.cast("array<double>") if is_decimal else column]
+    raise InputError(
+        f"Column {name!r} is {kind.simpleString()}, but featuresCol needs vectors or arrays of "
+        "numbers. Build it with TableEncoder or VectorAssembler."
+    )
+
+
+def declared(df: DataFrame, name: str, param: str) -> int | None:
+    """The width of a vector column, or the classes of a label, if ML's metadata gives it."""
+    attributes = find(df, name, param)[1].metadata.get("ml_attr", {})
+    return attributes.get("num_attrs") or attributes.get("num_vals") or len(attributes.get("vals", [])) or None
