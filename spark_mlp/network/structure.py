@@ -33,6 +33,15 @@ def users(nodes: list[Node]) -> dict[Node, list[Applied]]:
     return found
 
 
+def downstream(nodes: list[Node], source: Node) -> dict[Applied, None]:
+    """The nodes of a topological order that depend on `source`, as an ordered set."""
+    found: dict[Applied, None] = {}
+    for node in nodes:
+        if isinstance(node, Applied) and any(i is source or i in found for i in node.inputs):
+            found[node] = None
+    return found
+
+
 def only_input(nodes: list[Node]) -> Input:
     inputs = [node for node in nodes if isinstance(node, Input)]
     if not inputs:
@@ -60,6 +69,12 @@ def row_shapes(nodes: list[Node], features: Input) -> dict[Node, Shape]:
                 f"{label(nodes[-1], nodes)} ends the network, so it needs a row of logits for each "
                 "row of features. Pass the logits, not a loss or a sum."
             )
+        for node in downstream(nodes, features):
+            if shapes[node][:1] != (ROWS,):
+                raise InputError(
+                    f"{label(node, nodes)} combines rows, so a row's result would depend on its "
+                    "neighbours in a block. Reduce along axis=1 only."
+                )
         return shapes
     raise errors[0] if errors else InputError(f"{label(features, nodes)} needs a width: Input(4).")
 
