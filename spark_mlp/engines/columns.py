@@ -27,7 +27,9 @@ def find(df: DataFrame, name: str, param: str) -> tuple[Column, T.StructField]:
         column, field = find(df, parent, param)
         if field := _field(field.dataType, child):
             return column[field.name], field
-    raise InputError(f"{param} is {name!r}, but there is no such column. {suggestion(name, df.columns)}")
+    raise InputError(
+        f"{param} is {name!r}, but there is no such column. {suggestion(name, df.columns)}"
+    )
 
 
 def numeric(df: DataFrame, name: str, param: str) -> Column:
@@ -66,4 +68,9 @@ def features(df: DataFrame, name: str) -> list[Column]:
 def declared(df: DataFrame, name: str, param: str) -> int | None:
     """The width of a vector column, or the classes of a label, if ML's metadata gives it."""
     attributes = find(df, name, param)[1].metadata.get("ml_attr", {})
-    return attributes.get("num_attrs") or attributes.get("num_vals") or len(attributes.get("vals", [])) or None
+    return (
+        attributes.get("num_attrs")
+        or attributes.get("num_vals")
+        or len(attributes.get("vals", []))
+        or None
+    )

@@ -25,7 +25,9 @@ class Demand:
     weight_bytes: int
 
 
-def arithmetic_seconds(rows: float, values_per_row: float, features: int, first: int, weights: int, units: int) -> float:
+def arithmetic_seconds(
+    rows: float, values_per_row: float, features: int, first: int, weights: int, units: int
+) -> float:
     """One gradient on one core. `first` of the weights read the features; `units` are activated."""
     read = min(1, 16 * values_per_row / features)  # sparse products skip the zeros, slowly
     return rows * (4 * first * read + 6 * (weights - first) + 150 * units) / FLOPS
@@ -67,7 +69,9 @@ def round_seconds(engine: str, demand: Demand, workers: int) -> float:
     if engine == "resident":
         return arithmetic + workers * (CALL_SECONDS + 2 * transfer)
     broadcast = transfer * (2 + math.log2(workers))
-    aggregation = _aggregation_seconds(workers, demand.weight_bytes, tree_depth(workers, demand.weight_bytes))
+    aggregation = _aggregation_seconds(
+        workers, demand.weight_bytes, tree_depth(workers, demand.weight_bytes)
+    )
     return arithmetic + broadcast + aggregation + workers * TASK_SECONDS
 
 

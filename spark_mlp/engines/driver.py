@@ -16,11 +16,16 @@ from spark_mlp.network.blocks import Sums, add_sums
 
 class DriverEngine:
     def __init__(self, work: Work, shards: Iterable[Shard], threads: int) -> None:
-        self._workers: list[tuple[Work, list[Shard]]] = [(replace(work), []) for _ in range(threads)]
+        self._workers: list[tuple[Work, list[Shard]]] = [
+            (replace(work), []) for _ in range(threads)
+        ]
         for shard in shards:
             cuts = np.linspace(0, shard.block.rows, threads + 1).astype(int).tolist()
             for (_, own), start, stop in zip(self._workers, cuts, cuts[1:]):
-                block, checksum = shard.block.take(slice(start, stop)), 0 if start else shard.checksum
+                block, checksum = (
+                    shard.block.take(slice(start, stop)),
+                    0 if start else shard.checksum,
+                )
                 if block.rows:
                     own.append(Shard(shard.start + start, checksum, block, shard.validation))
         self._pool = ThreadPoolExecutor(threads, "spark-mlp-driver")

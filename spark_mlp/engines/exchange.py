@@ -55,7 +55,9 @@ class Listener(flight.FlightServerBase):
         self.answers: dict[int, Sums] = {}
         lock = threading.Lock()
         self._asked, self._answered = threading.Condition(lock), threading.Condition(lock)
-        super().__init__(f"grpc://{bind_address}:0", middleware={"secret": _Doorkeeper(self.secret)})
+        super().__init__(
+            f"grpc://{bind_address}:0", middleware={"secret": _Doorkeeper(self.secret)}
+        )
 
     def do_action(self, context: Any, action: flight.Action) -> list[pa.Buffer]:
         (number, task, loss, row_weight, checksum), gradient = _unpack(action.body, self._dtype)
@@ -97,7 +99,9 @@ class Caller:
     def serve(self, task: int, prepare: Callable[[], Callable[[np.ndarray, int], Sums]]) -> None:
         """Report in, `prepare` a function from weights and step to sums, and answer with it."""
         headers = [(b"x-secret", self.secret.encode())]
-        with flight.connect(f"grpc://{self.address}", generic_options=[("grpc.enable_http_proxy", 0)]) as client:
+        with flight.connect(
+            f"grpc://{self.address}", generic_options=[("grpc.enable_http_proxy", 0)]
+        ) as client:
 
             def call(message: pa.Buffer, timeout: float) -> tuple[list[float], np.ndarray | None]:
                 options = flight.FlightCallOptions(timeout=_POLL_SECONDS + timeout, headers=headers)

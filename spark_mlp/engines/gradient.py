@@ -47,7 +47,9 @@ class ANNGradient:
         with ExitStack() as undo:
             store = Source(df, loader).load()
             undo.callback(store.close)
-            factors = store.census.class_factors(np.ones(topology.numClasses)) if weightCol else None
+            factors = (
+                store.census.class_factors(np.ones(topology.numClasses)) if weightCol else None
+            )
             work = Work(topology, dtype, Scaling.identity(topology.numFeatures), factors)
             self._engine: Supervisor | None = Supervisor(store, work, engine, rounds=100)
             undo.callback(self._engine.close)

@@ -67,7 +67,11 @@ class Census:
 
     def class_factors(self, class_weights: np.ndarray) -> np.ndarray:
         """`class_weights`, scaled so that the mean training row weighs 1, as float32 needs."""
-        return class_weights * self.rows / (self.class_weights @ class_weights[: len(self.class_weights)])
+        return (
+            class_weights
+            * self.rows
+            / (self.class_weights @ class_weights[: len(self.class_weights)])
+        )
 
     def add(self, other: Census) -> Census:
         """Merge `other` into this census, and return it."""
@@ -102,7 +106,9 @@ class Loader:
     validation_fraction: float = 0.0
     seed: int = 0
 
-    def run(self, batches: Iterable[pa.RecordBatch], shelf: Shelf | None) -> Iterator[pa.RecordBatch]:
+    def run(
+        self, batches: Iterable[pa.RecordBatch], shelf: Shelf | None
+    ) -> Iterator[pa.RecordBatch]:
         """With a shelf, parcels go there and the rows hold their tickets."""
         context = TaskContext.get()
         key, census = context.partitionId() if context else 0, Census()
@@ -118,11 +124,18 @@ class Loader:
             census.error = str(error)
         yield message(key, census)
 
-    def _parcels(self, batches: Iterable[pa.RecordBatch], key: int, census: Census) -> Iterator[Parcel]:
-        stacker, splitter = replace(self.stacker), _Splitter(self.validation_fraction, self.seed, key)
+    def _parcels(
+        self, batches: Iterable[pa.RecordBatch], key: int, census: Census
+    ) -> Iterator[Parcel]:
+        stacker, splitter = (
+            replace(self.stacker),
+            _Splitter(self.validation_fraction, self.seed, key),
+        )
         for batch in batches:
             longest = max(1, batch.num_rows * _PARCEL_VALUES // max(len(batch["f0"].values), 1))
-            for rows in np.array_split(np.arange(batch.num_rows), -(-batch.num_rows // longest) or 1):
+            for rows in np.array_split(
+                np.arange(batch.num_rows), -(-batch.num_rows // longest) or 1
+            ):
                 if not len(rows):
                     continue
                 part = self._without_weightless(batch.slice(rows[0], len(rows)))
@@ -130,8 +143,14 @@ class Loader:
                     continue
                 block, names = self._block(part, stacker), part.schema.names
                 if "hash" in names:
-                    census.fingerprint += int(part["hash"].to_numpy().view(np.uint32).sum(dtype=np.uint64))
-                held = part["held"].to_numpy(zero_copy_only=False) if "held" in names else splitter.choose(block.labels)
+                    census.fingerprint += int(
+                        part["hash"].to_numpy().view(np.uint32).sum(dtype=np.uint64)
+                    )
+                held = (
+                    part["held"].to_numpy(zero_copy_only=False)
+                    if "held" in names
+                    else splitter.choose(block.labels)
+                )
                 for validation, mask in ((False, ~held), (True, held)):
                     if mask.any():
                         chosen = block if mask.all() else block.take(np.flatnonzero(mask))
@@ -142,7 +161,9 @@ class Loader:
             return batch
         weights = to_floats(batch["weight"])
         usable = (weights >= 0) & (weights <= MAX_MAGNITUDE)
-        _require(usable, weights, self.weight_column, "row weights must be finite and not negative.")
+        _require(
+            usable, weights, self.weight_column, "row weights must be finite and not negative."
+        )
         return batch if weights.all() else batch.filter(pa.array(weights > 0))
 
     def _block(self, batch: pa.RecordBatch, stacker: DataStacker) -> Block:
@@ -163,11 +184,18 @@ class Loader:
             else:
                 features = features.astype(self.dtype, copy=False)
         value_bytes = features.dtype.itemsize + (0 if isinstance(features, np.ndarray) else 4)
-        found = Census(classes=int(block.labels.max()) + 1, bytes=features.size * value_bytes + block.labels.nbytes)
+        found = Census(
+            classes=int(block.labels.max()) + 1,
+            bytes=features.size * value_bytes + block.labels.nbytes,
+        )
         if validation:
             found.validation_rows = block.rows
         else:
-            found.partition_rows, found.moments, found.values = {key: block.rows}, moments, features.size
+            found.partition_rows, found.moments, found.values = (
+                {key: block.rows},
+                moments,
+                features.size,
+            )
             found.class_weights = np.bincount(block.labels, block.row_weights).astype(float)
         census.add(found)
         return Parcel(block._replace(features=features), scaling, validation)
@@ -176,7 +204,11 @@ class Loader:
 def checked_labels(column: pa.Array, name: str, classes: int | None) -> np.ndarray:
     labels, limit = to_floats(column), classes or MAX_CLASSES
     usable = (labels >= 0) & (labels < limit) & (labels == np.floor(labels))
-    bound = f"the network has {classes} outputs" if classes else f"at most {limit:,} classes are supported"
+    bound = (
+        f"the network has {classes} outputs"
+        if classes
+        else f"at most {limit:,} classes are supported"
+    )
     rule = f"labels must be whole numbers from 0 to {limit - 1} ({bound}). StringIndexer makes such labels."
     _require(usable, labels, name, rule)
     return labels.astype(np.int32)
@@ -202,6 +234,8 @@ class _Splitter:
             return np.zeros(len(labels), bool)
         order = np.argsort(labels, kind="stable")
         ordered, ranks = labels[order], np.empty(len(labels), np.int64)
-        ranks[order] = np.arange(len(labels)) - np.searchsorted(ordered, ordered) + self._seen[ordered]
+        ranks[order] = (
+            np.arange(len(labels)) - np.searchsorted(ordered, ordered) + self._seen[ordered]
+        )
         np.add.at(self._seen, labels, 1)
         return (ranks > 0) & ((ranks * self._fraction + self._phases[labels]) % 1 < self._fraction)

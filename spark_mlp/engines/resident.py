@@ -25,7 +25,9 @@ class NoSlots(Interrupted):
     """The barrier stage did not start."""
 
 
-def _serve(task: int, stored: Iterable[Stored], work: Work, caller: Caller, shelf: Shelf | None) -> None:
+def _serve(
+    task: int, stored: Iterable[Stored], work: Work, caller: Caller, shelf: Shelf | None
+) -> None:
     def prepare() -> Callable[[np.ndarray, int], Sums]:
         if shelf is None:
             shards = list(work.shards(stored))
@@ -44,7 +46,12 @@ class ResidentEngine:
     """Raises NoSlots if its tasks wait `patience` seconds without starting."""
 
     def __init__(
-        self, store: Store, work: Work, tasks: Callable[[], int], deadline: Deadline, patience: float
+        self,
+        store: Store,
+        work: Work,
+        tasks: Callable[[], int],
+        deadline: Deadline,
+        patience: float,
     ) -> None:
         self._deadline, self._jobs = deadline, Jobs(store.cluster)
         self._failure: Exception | None = None
@@ -58,12 +65,23 @@ class ResidentEngine:
     def _start(self, store: Store, work: Work, tasks: int, undo: ExitStack) -> None:
         cluster = store.cluster
         host = cluster.setting("spark.driver.host")
-        self._listener = Listener(cluster.setting("spark.driver.bindAddress", host), tasks, work.dtype)
+        self._listener = Listener(
+            cluster.setting("spark.driver.bindAddress", host), tasks, work.dtype
+        )
         undo.callback(self._stop_listening)
-        caller = Caller(f"{host}:{self._listener.port}", self._listener.secret, work.dtype, self._deadline.seconds)
+        caller = Caller(
+            f"{host}:{self._listener.port}",
+            self._listener.secret,
+            work.dtype,
+            self._deadline.seconds,
+        )
         shelf = None if cluster.local else store.new_shelf()
-        stage = store.spread(tasks).barrier().mapPartitionsWithIndex(
-            lambda task, stored: [_serve(task, stored, work, caller, shelf)]
+        stage = (
+            store.spread(tasks)
+            .barrier()
+            .mapPartitionsWithIndex(
+                lambda task, stored: [_serve(task, stored, work, caller, shelf)]
+            )
         )
 
         def run() -> None:
@@ -112,7 +130,9 @@ class ResidentEngine:
 
     def _stop_listening(self) -> None:
         # The port closes at once, but the call waits for any frozen peer's open request.
-        stopping = threading.Thread(target=self._listener.shutdown, name="spark-mlp-listener", daemon=True)
+        stopping = threading.Thread(
+            target=self._listener.shutdown, name="spark-mlp-listener", daemon=True
+        )
         stopping.start()
         stopping.join(5)
 

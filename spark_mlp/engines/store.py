@@ -46,7 +46,9 @@ class Source:
         df, loader = self.df, self.loader
         if df.isStreaming:
             raise InputError("A streaming DataFrame can be scored, but not trained on.")
-        chosen = {f"f{i}": part for i, part in enumerate(columns.features(df, loader.stacker.column))}
+        chosen = {
+            f"f{i}": part for i, part in enumerate(columns.features(df, loader.stacker.column))
+        }
         chosen["label"] = columns.numeric(df, loader.label_column, "labelCol")
         if loader.weight_column:
             chosen["weight"] = columns.numeric(df, loader.weight_column, "weightCol")
@@ -65,7 +67,9 @@ class Source:
         # A Python task is costly to start, so many small partitions are read by a few tasks.
         tasks = 0 if cluster.dynamic else cluster.slots() * (1 if cluster.local else 4)
         selected = selected.coalesce(tasks) if tasks else selected
-        store = (ShelvedStore if cluster.local and cluster.allows_files else CachedStore)(self, cluster)
+        store = (ShelvedStore if cluster.local and cluster.allows_files else CachedStore)(
+            self, cluster
+        )
 
         def attempt() -> None:
             started = time.monotonic()
@@ -125,11 +129,15 @@ class ShelvedStore(Store):
 
     def fill(self, selected: DataFrame, tasks: int) -> None:
         loader, shelf = self.source.loader, self._shelf
-        rows = selected.mapInArrow(lambda batches: loader.run(batches, shelf), loading.SCHEMA).collect()
+        rows = selected.mapInArrow(
+            lambda batches: loader.run(batches, shelf), loading.SCHEMA
+        ).collect()
         self.census = _add_censuses(pickle.loads(row.data) for row in rows if row.start < 0)
         parcels = [row for row in rows if row.start >= 0]
         starts = accumulate((row.rows for row in parcels), initial=0)
-        self._stored = [Stored(start, row.checksum, row.data) for start, row in zip(starts, parcels)]
+        self._stored = [
+            Stored(start, row.checksum, row.data) for start, row in zip(starts, parcels)
+        ]
         self._middles = [item.start + row.rows // 2 for item, row in zip(self._stored, parcels)]
 
     def collect(self) -> Iterable[Stored]:
@@ -153,7 +161,9 @@ class CachedStore(Store):
     def fill(self, selected: DataFrame, tasks: int) -> None:
         if self._frame is None:
             loader, unique = self.source.loader, Shelf(None).name  # or two fits would share a cache
-            frame = selected.mapInArrow(lambda batches, _=unique: loader.run(batches, None), loading.SCHEMA)  # type: ignore[misc]
+            frame = selected.mapInArrow(
+                lambda batches, _=unique: loader.run(batches, None), loading.SCHEMA
+            )  # type: ignore[misc]
             self._frame = frame.persist(StorageLevel.DISK_ONLY)
         self.census = gather(self._frame.where("start < 0"), tasks, _add_censuses)
 
@@ -164,7 +174,9 @@ class CachedStore(Store):
         offsets = accumulate((self.census.partition_rows.get(key, 0) for key in keys), initial=0)
         table = F.from_json(F.lit(str(list(offsets))), "array<long>")
         start = table[F.least(F.col("key"), F.lit(len(keys))).cast("int")] + F.col("start")
-        return self._frame.where("start >= 0").select(start.alias("start"), "checksum", "data", "rows")
+        return self._frame.where("start >= 0").select(
+            start.alias("start"), "checksum", "data", "rows"
+        )
 
     def collect(self) -> Iterable[Stored]:
         rows = self._parcels().collect()[::-1]
@@ -205,4 +217,6 @@ def gather(messages: DataFrame, count: int, add: Callable[[Iterable[T]], T]) -> 
     if count > FAN_IN:
         grouped = messages.repartition(math.isqrt(count), "key").sortWithinPartitions("key")
         messages = grouped.mapInArrow(add_group, loading.SCHEMA)
-    return add(pickle.loads(row.data) for row in sorted(messages.collect(), key=lambda row: row.key))
+    return add(
+        pickle.loads(row.data) for row in sorted(messages.collect(), key=lambda row: row.key)
+    )

@@ -34,7 +34,9 @@ def demand_of(work: Work, census: Census, rounds: int) -> costs.Demand:
         units,
     )
     itemsize = np.dtype(work.dtype).itemsize
-    return costs.Demand(rounds, seconds * itemsize / 4, census.bytes, topology.numWeights * itemsize)
+    return costs.Demand(
+        rounds, seconds * itemsize / 4, census.bytes, topology.numWeights * itemsize
+    )
 
 
 def collect_shards(store: Store, work: Work) -> list[Shard]:
@@ -74,7 +76,9 @@ class Supervisor:
                 self._stop()
                 if self._auto and not cancelled and (not started or self._restarts > 2):
                     self._choose(failed=("resident", "driver"))
-                    raise Interrupted(f"The resident engine failed: {str(error).splitlines()[0]}") from None
+                    raise Interrupted(
+                        f"The resident engine failed: {str(error).splitlines()[0]}"
+                    ) from None
             raise
         if sums.checksum != self.store.census.checksum:
             self._stale = True
@@ -111,7 +115,9 @@ class Supervisor:
         self.store, self._stale = replace(source, loader=loader).load(), False
         if batches := self._work.batches:
             rows = self.store.census.rows
-            self._work = replace(self._work, batches=replace(batches, rows=rows, steps=min(batches.steps, rows)))
+            self._work = replace(
+                self._work, batches=replace(batches, rows=rows, steps=min(batches.steps, rows))
+            )
 
     def _stop(self) -> None:
         engine, self._engine = self._engine, None

@@ -59,14 +59,18 @@ class TreeEngine:
         self._store, self._tasks, self._deadline = store, tasks, deadline
         self._sc, self._shelf = store.cluster.sc, store.new_shelf()
         self._work = self._sc.broadcast(ByValue(work))
-        self._depth = costs.tree_depth(tasks, work.topology.numWeights * np.dtype(work.dtype).itemsize)
+        self._depth = costs.tree_depth(
+            tasks, work.topology.numWeights * np.dtype(work.dtype).itemsize
+        )
         self._builds, self._placed = 0, False
         self._shards = self._build()
 
     def _build(self) -> RDD[Any]:
         work, shelf = self._work, self._shelf if self._builds <= _REBUILDS else None
         self._builds += 1
-        shards = self._store.spread(self._tasks).mapPartitions(lambda items: work.value.shards(items))
+        shards = self._store.spread(self._tasks).mapPartitions(
+            lambda items: work.value.shards(items)
+        )
         kept = shards.mapPartitions(shelf.put) if shelf else shards
         return kept.persist(StorageLevel.MEMORY_AND_DISK)
 
@@ -80,7 +84,9 @@ class TreeEngine:
         def run() -> Sums:
             with watched(self._store.cluster, self._deadline):
                 parts = self._shards.mapPartitionsWithIndex(task)
-                return parts.treeAggregate(Ordered(), Ordered.merge, Ordered.merge, self._depth).total()
+                return parts.treeAggregate(
+                    Ordered(), Ordered.merge, Ordered.merge, self._depth
+                ).total()
 
         try:
             sums = run()
@@ -99,7 +105,10 @@ class TreeEngine:
             shelf.clear()
         elif shelf and (slots := cluster.slots()):
             # One task a slot reaches every free executor. Spark removes what this misses.
-            with suppress(Exception), watched(cluster, Deadline(cluster, "spark.mlp.roundTimeout", 20)):
+            with (
+                suppress(Exception),
+                watched(cluster, Deadline(cluster, "spark.mlp.roundTimeout", 20)),
+            ):
                 self._sc.parallelize([], slots).foreachPartition(lambda _: shelf.clear())
         self._shards.unpersist()
         self._work.destroy()
@@ -116,7 +125,9 @@ class ConnectTreeEngine:
         work = self._work
 
         def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            rows = (batch.slice(i, 1).to_pylist()[0] for batch in batches for i in range(len(batch)))
+            rows = (
+                batch.slice(i, 1).to_pylist()[0] for batch in batches for i in range(len(batch))
+            )
             sums = work.sums(work.shards(Stored(**row) for row in rows), weights, step)
             context = TaskContext.get()
             yield loading.message(context.partitionId() if context else 0, work.narrowed(sums))

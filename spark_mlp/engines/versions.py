@@ -49,10 +49,14 @@ def jobs_with_tag(sc: SparkContext, tag: str) -> list[int]:
 
 
 def hadoop_path(spark: SparkSession, path: str) -> tuple[Any, Any]:
-    """Hadoop's FileSystem and Path objects for `path`. Classic sessions only."""
+    """Hadoop's FileSystem and Path objects for `path`. Classic sessions only.
+
+    Local files get no checksum file beside them.
+    """
     session: Any = spark
-    location = session._jvm.org.apache.hadoop.fs.Path(path)
-    return location.getFileSystem(session._jsparkSession.sessionState().newHadoopConf()), location
+    location = getattr(session._jvm, "org.apache.hadoop.fs.Path")(path)
+    system = location.getFileSystem(session._jsparkSession.sessionState().newHadoopConf())
+    return system.getRawFileSystem() if system.getUri().getScheme() == "file" else system, location
 
 
 def delete_over_connect(path: str) -> None:

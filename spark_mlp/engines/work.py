@@ -99,7 +99,9 @@ class Work:
         block = Block(features, np.concatenate(labels))
         if self.class_factors is not None:
             given = 1.0 if weights[0] is None else np.concatenate(weights)
-            block = block._replace(row_weights=(self.class_factors[block.labels] * given).astype(self.dtype))
+            block = block._replace(
+                row_weights=(self.class_factors[block.labels] * given).astype(self.dtype)
+            )
         checksum = sum(item.checksum for item, _ in run)
         return Shard(run[0][0].start, checksum, block, parcels[0].validation)
 
