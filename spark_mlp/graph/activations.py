@@ -7,7 +7,7 @@ import numpy as np
 
 from spark_mlp.errors import InputError
 from spark_mlp.graph.layer import Layer, Step
-from spark_mlp.graph.nodes import Array
+from spark_mlp.graph.nodes import Array, Shape
 
 
 def logistic(x: Array, out: Array) -> Array:
@@ -23,7 +23,14 @@ def logistic(x: Array, out: Array) -> Array:
     return np.divide(1, out, out=out)
 
 
-class Sigmoid(Layer):
+class _Activation(Layer):
+    def shape(self, *inputs: Shape) -> Shape:
+        if len(inputs) != 1:
+            raise ValueError("it takes one input")
+        return inputs[0]
+
+
+class Sigmoid(_Activation):
     in_place = True
     gain = 1.4
 
@@ -37,7 +44,7 @@ class Sigmoid(Layer):
         return out
 
 
-class Tanh(Layer):
+class Tanh(_Activation):
     in_place = True
 
     def forward(self, step: Step) -> Array:
@@ -49,7 +56,7 @@ class Tanh(Layer):
         return out
 
 
-class ReLU(Layer):
+class ReLU(_Activation):
     in_place = True
     gain = math.sqrt(2)
 
@@ -63,7 +70,7 @@ class ReLU(Layer):
         return out
 
 
-class GELU(Layer):
+class GELU(_Activation):
     """The tanh form: `x · (1 + tanh(√(2/π) · (x + 0.044715 x³))) / 2`."""
 
     reads_output = False
@@ -93,7 +100,7 @@ class GELU(Layer):
         return out
 
 
-class Exp(Layer):
+class Exp(_Activation):
     in_place = True
 
     def forward(self, step: Step) -> Array:
@@ -103,7 +110,7 @@ class Exp(Layer):
         return np.multiply(gradient, step.output, out=out)
 
 
-class Log(Layer):
+class Log(_Activation):
     reads_output = False
 
     def forward(self, step: Step) -> Array:
@@ -113,7 +120,7 @@ class Log(Layer):
         return np.divide(gradient, step.inputs[0], out=out)
 
 
-class Softmax(Layer):
+class Softmax(_Activation):
     reduces_rows = True
 
     def forward(self, step: Step) -> Array:
@@ -129,7 +136,7 @@ class Softmax(Layer):
 
 
 @dataclass(frozen=True)
-class Dropout(Layer):
+class Dropout(_Activation):
     """Zeroes a share `rate` of values in mini-batch training, and does nothing elsewhere."""
 
     rate: float

@@ -31,8 +31,10 @@ class Product(Layer):
         if not (1 <= len(left) <= 2 and 1 <= len(right) <= 2) or left[-1] != right[0]:
             raise ValueError("the first needs as many columns as the second has rows")
         shape = left[:-1] + right[1:]
-        if np.broadcast_shapes(shape, *bias) != shape:
-            raise ValueError("the bias needs one value for each output column")
+        for added in bias:
+            pairs = zip(reversed(added), reversed(shape))
+            if len(added) > len(shape) or any(n not in (1, full) for n, full in pairs):
+                raise ValueError("the bias needs one value for each output column")
         return shape
 
     def forward(self, step: Step) -> Array:

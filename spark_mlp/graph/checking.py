@@ -5,11 +5,24 @@ from typing import Any
 import numpy as np
 
 from spark_mlp.graph.functions import function, grad
-from spark_mlp.graph.layer import Layer
-from spark_mlp.graph.nodes import Input
+from spark_mlp.graph.layer import Layer, Step
+from spark_mlp.graph.nodes import Array, Input
 from spark_mlp.graph.rearranging import sum_of
 
 _NUDGE = 1e-6
+
+
+class _Negation(Layer):
+    """Gives its buffer to the next layer and takes that of the last, wherever they allow it."""
+
+    in_place = True
+    reads_output = False
+
+    def forward(self, step: Step) -> Array:
+        return np.negative(step.inputs[0], out=step.out)
+
+    def backward(self, step: Step, index: int, gradient: Array, out: Array) -> Array:
+        return np.negative(gradient, out=out)
 
 
 def check_gradient(
@@ -17,11 +30,13 @@ def check_gradient(
 ) -> None:
     """Raise AssertionError unless `layer`'s gradients at `inputs` match central differences.
 
-    `wrt` lists the inputs to check, by default all. Give a loss `wrt=[0]`.
+    `wrt` lists the inputs to check, by default all. Give a loss `wrt=[0]`. Buffers are shared as
+    far as `in_place` and `reads_output` allow, so a wrong claim in either fails too.
     """
     values = [np.array(value, dtype=float) for value in inputs]
     nodes = [Input() for _ in values]
-    output = layer(*nodes)
+    negate = _Negation()
+    output = negate(layer(*(negate(negate(node)) for node in nodes)))
     direction = np.random.default_rng(0).normal(size=function(nodes, output)(*values).shape)
     cost = sum_of(output * direction)
     evaluate = function(nodes, cost)

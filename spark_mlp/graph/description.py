@@ -3,6 +3,8 @@
 import json
 from typing import Any, TypeVar
 
+import numpy as np
+
 from spark_mlp.errors import InputError
 from spark_mlp.graph import activations, arithmetic, losses, rearranging
 from spark_mlp.graph.layer import Layer
@@ -35,8 +37,9 @@ def register_layer(layer: LayerClass) -> LayerClass:
 
 
 def describe_layer(layer: Layer) -> dict[str, Any]:
+    plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in vars(layer).items()}
     try:
-        arguments = json.loads(json.dumps(vars(layer)))
+        arguments = json.loads(json.dumps(plain))
     except TypeError as error:
         raise InputError(
             f"{type(layer).__name__} cannot be saved: its attributes must be JSON values ({error})."
@@ -45,12 +48,18 @@ def describe_layer(layer: Layer) -> dict[str, Any]:
 
 
 def build_layer(entry: dict[str, Any], where: str) -> Layer:
+    name = entry["layer"].removeprefix("user:")
     if entry["layer"] not in _known:
-        name = entry["layer"].removeprefix("user:")
         raise InputError(
             f"{where} uses the unknown layer {name!r}. Call register_layer({name}) before loading."
         )
-    return _known[entry["layer"]](**entry["arguments"])
+    try:
+        return _known[entry["layer"]](**entry["arguments"])
+    except TypeError as error:
+        raise InputError(
+            f"{where} cannot rebuild its layer {name}: {error}. A layer's attributes must be its "
+            "constructor's arguments."
+        ) from None
 
 
 def describe(order: list[Node]) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Turning a graph into a callable, and derivatives as nodes."""
 
+import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, overload
 
@@ -8,7 +9,16 @@ from scipy import sparse
 
 from spark_mlp.errors import InputError
 from spark_mlp.graph.arithmetic import Add
-from spark_mlp.graph.nodes import Input, Node, Shared, as_node, substitute, topological_sort
+from spark_mlp.graph.nodes import (
+    Array,
+    Input,
+    Node,
+    Shared,
+    as_floats,
+    as_node,
+    substitute,
+    topological_sort,
+)
 from spark_mlp.graph.plan import Derivative, Program, dense, label
 
 Pairs = Mapping[Any, Any] | Iterable[tuple[Any, Any]]
@@ -51,6 +61,8 @@ class Function:
         givens: Pairs | None = None,
     ) -> None:
         self._single = isinstance(outputs, Node)
+        if isinstance(inputs, Node):
+            raise InputError(f"inputs is {inputs}, but must be a list: function([x], y).")
         self._inputs = list(inputs)
         for index, node in enumerate(self._inputs):
             if not isinstance(node, Input) or node in self._inputs[:index]:
@@ -79,12 +91,7 @@ class Function:
                 f"The function takes {len(self._inputs)} inputs, but got {len(arguments)}"
                 + (f": {label(missing[0], self._inputs)} is missing." if missing else ".")
             )
-        values = [
-            sparse.csr_array(value, dtype=float)
-            if sparse.issparse(value)
-            else np.asarray(value, float)
-            for value in arguments
-        ]
+        values = [self._argument(node, value) for node, value in zip(self._inputs, arguments)]
         values += [np.asarray(node.get_value(borrow=True), float) for node in self._shared]
         plan = self._program.run(values)
         results = [np.array(dense(plan.values[node]), order="C") for node in self._program.outputs]
@@ -93,8 +100,16 @@ class Function:
             if value.shape != (shape := variable.get_value(borrow=True).shape):
                 raise InputError(f"{variable} has shape {shape}, but its update has {value.shape}.")
         for variable, value in zip(self._updated, results[count:]):
-            variable.set_value(value)
+            variable.set_value(value.astype(variable.get_value(borrow=True).dtype, copy=False))
         return results[0] if self._single else results[:count]
+
+    def _argument(self, node: Node, value: Any) -> Array:
+        array = sparse.csr_array(value, dtype=float) if sparse.issparse(value) else as_floats(value)
+        if array is None:
+            raise InputError(
+                f"{label(node, self._inputs)} needs numbers, but got {reprlib.repr(value)}."
+            )
+        return array
 
 
 def function(

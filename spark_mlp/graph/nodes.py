@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import reprlib
 from collections.abc import Callable, Iterable
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -47,7 +49,9 @@ class Node:
         from spark_mlp.graph.rearranging import Columns
 
         match key:
-            case (slice(start=None, stop=None, step=None), slice(step=None) as columns):
+            case (slice(start=None, stop=None, step=None), slice(step=None) as columns) if all(
+                isinstance(end, Integral | None) for end in (columns.start, columns.stop)
+            ):
                 return Columns(columns.start, columns.stop)(self)
         raise InputError(f"{self} can be sliced only by columns, as x[:, 2:5]; got {key!r}.")
 
@@ -68,7 +72,7 @@ class Input(Node):
     """A value given at each call. `width`, the number of columns, is optional."""
 
     def __init__(self, width: int | None = None, name: str | None = None) -> None:
-        self.width = width
+        self.width = None if width is None else int(width)
         self.name = name
 
 
@@ -138,14 +142,28 @@ class Applied(Node):
         self.layer = layer
         self.inputs = tuple(map(as_node, inputs))
         self.name = name
+        if not self.inputs:
+            raise InputError(f"{self} needs an input: call the layer on a node.")
 
     @property
     def kind(self) -> str:
         return type(self.layer).__name__ if type(self) is Applied else type(self).__name__
 
 
+def as_floats(value: Any) -> np.ndarray | None:
+    """`value` as a float64 array, or None if it is not numbers. numpy would read None as NaN."""
+    try:
+        return None if value is None else np.asarray(value, np.float64)
+    except (TypeError, ValueError):
+        return None
+
+
 def as_node(value: Any) -> Node:
-    return value if isinstance(value, Node) else Constant(value)
+    if isinstance(value, Node):
+        return value
+    if (array := as_floats(value)) is None:
+        raise InputError(f"Each operand must be a node or numbers, but got {reprlib.repr(value)}.")
+    return Constant(array)
 
 
 def topological_sort(outputs: Node | Iterable[Node]) -> list[Node]:

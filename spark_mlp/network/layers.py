@@ -39,6 +39,13 @@ class Residual:
 
 
 def chain(layers: Sequence[Stage], x: Node) -> Node:
-    for layer in layers:
+    for index, layer in enumerate(layers):
+        if isinstance(layer, type) or not callable(layer):
+            raise InputError(
+                f"layers[{index}] is {layer!r}, but must be a layer such as Affine(4, 5) or "
+                "Sigmoid(), or a function from a node to a node."
+            )
         x = layer(x)
+        if not isinstance(x, Node):
+            raise InputError(f"A network must end in a node, but got a {type(x).__name__}.")
     return x

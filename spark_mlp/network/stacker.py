@@ -89,11 +89,12 @@ class DataStacker:
         invalid = values.is_null().to_numpy(zero_copy_only=False)
         if not skip and invalid.any():
             raise InputError(f"{name} has a null row, but needs a vector in each. {self.advice}")
-        if self.width is None and len(widths):
-            self.width = int(widths[0])
+        if self.width is None and not invalid.all():
+            self.width = int(widths[~invalid][0])
             if not 0 < self.width <= MAX_FEATURES:
                 raise InputError(
-                    f"{name} has {self.width:,} values per row, but must have 1 to {MAX_FEATURES:,}."
+                    f"{name} has {self.width:,} values per row, "
+                    f"but must have 1 to {MAX_FEATURES:,}."
                 )
         invalid = invalid | (widths != self.width)
         if not skip and invalid.any():

@@ -4,8 +4,16 @@ from collections import defaultdict
 
 from spark_mlp.errors import InputError
 from spark_mlp.graph.nodes import (
-    Applied, Constant, Input, Node, Parameter, Shape, Shared, substitute, topological_sort,
-)  # fmt: skip
+    Applied,
+    Constant,
+    Input,
+    Node,
+    Parameter,
+    Shape,
+    Shared,
+    substitute,
+    topological_sort,
+)
 from spark_mlp.graph.plan import infer_shapes, label
 from spark_mlp.graph.rearranging import Columns
 
@@ -62,7 +70,7 @@ def row_shapes(nodes: list[Node], features: Input) -> dict[Node, Shape]:
         try:
             shapes = infer_shapes(nodes, given | {features: (ROWS, width)})
         except InputError as error:
-            errors.append(error)
+            errors.append(InputError(str(error).replace(f"({ROWS},", "(rows,")))
             continue
         if shapes[nodes[-1]][:-1] != (ROWS,):
             raise InputError(

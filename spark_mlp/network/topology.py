@@ -23,7 +23,7 @@ from spark_mlp.network.layers import Affine, Residual, Stage, chain
 
 
 class FeedForwardTopology:
-    """Layers in order, ending in a loss: `[Affine(4, 5), Sigmoid(), Affine(5, 3), SoftmaxCrossEntropy()]`.
+    """Layers in order, then a loss: `[Affine(4, 5), Tanh(), Affine(5, 3), SoftmaxCrossEntropy()]`.
 
     The weights are laid out as MLlib's: for each Affine, its (in, out) matrix row by row, then its
     biases. A topology holds no weights and never changes.
@@ -48,8 +48,8 @@ class FeedForwardTopology:
         self.widest = max(self.shapes[node][1] for node in self.hidden + [self.logits])
         if not self.numWeights or self.numClasses < 2:
             raise InputError(
-                f"The network has {self.numWeights} weights to train and {self.numClasses} outputs, "
-                "but needs some weights and one output for each of two or more classes."
+                f"The network has {self.numWeights} weights to train and {self.numClasses} "
+                "outputs, but needs some weights and an output for each of two or more classes."
             )
 
     @classmethod
@@ -132,13 +132,27 @@ class FeedForwardTopology:
         self, weights: ArrayLike, features: Array, labels: ArrayLike
     ) -> tuple[float, np.ndarray]:
         """The mean loss of rows in memory, and its gradient, in float64."""
-        block = Block(_matrix(features), np.asarray(labels, float))
+        block = Block(self._matrix(features), np.asarray(labels, float))
+        if block.labels.shape != block.features.shape[:1]:
+            raise InputError(
+                f"The labels have shape {block.labels.shape}, but need one value for each of "
+                f"{block.features.shape[0]} rows."
+            )
         return LossEvaluator(self, float).sums(np.asarray(weights, float), [block]).means()
 
     def predict(self, weights: ArrayLike, features: Array) -> np.ndarray:
         """The outputs for rows in memory, of shape (rows, classes)."""
         evaluator = OutputEvaluator(self, [self.loss.activate(self.logits)])
-        return evaluator.values(np.asarray(weights, float), _matrix(features))[0]
+        return evaluator.values(np.asarray(weights, float), self._matrix(features))[0]
+
+    def _matrix(self, features: Array) -> Array:
+        matrix = sparse.csr_array(features) if sparse.issparse(features) else np.asarray(features)
+        if matrix.shape[1:] != (self.numFeatures,) or not matrix.shape[0]:
+            raise InputError(
+                f"The features have shape {matrix.shape}, but need one or more rows of "
+                f"{self.numFeatures} values."
+            )
+        return matrix.astype(float, copy=False)
 
     def describe(self) -> dict[str, Any]:
         """The topology as JSON values."""
@@ -157,10 +171,3 @@ class FeedForwardTopology:
             f"FeedForwardTopology({self.numFeatures} features, {self.numClasses} classes, "
             f"{self.numWeights} weights)"
         )
-
-
-def _matrix(features: Array) -> Array:
-    matrix = sparse.csr_array(features) if sparse.issparse(features) else np.asarray(features)
-    if matrix.ndim != 2 or not matrix.shape[0]:
-        raise InputError(f"The features have shape {matrix.shape}, but need one or more rows.")
-    return matrix.astype(float, copy=False)

@@ -28,6 +28,6 @@ class Batches:
 
 @lru_cache(maxsize=8)
 def _draw(batches: Batches, epoch: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rng = np.random.default_rng([batches.seed, epoch])
+    rng = np.random.default_rng([batches.seed % 2**64, epoch])
     starts = np.arange(0, batches.rows, batches.steps)
     return starts, rng.integers(batches.steps, size=len(starts)), rng.permutation(batches.steps)

@@ -33,9 +33,8 @@ def gradient_descent(objective: Objective, monitor: Monitor, step_size: float, t
         loss, gradient = objective(state.weights)
         monitor.record(loss)
         monitor.checkpoint(state)
-        if state.iterations > 1 and np.linalg.norm(move) < tol * max(
-            np.linalg.norm(state.weights), 1.0
-        ):
+        size = max(float(np.linalg.norm(state.weights)), 1.0)
+        if state.iterations > 1 and np.linalg.norm(move) < tol * size:
             monitor.reason = "converged"
 
 
