@@ -74,3 +74,15 @@ def declared(df: DataFrame, name: str, param: str) -> int | None:
         or len(attributes.get("vals", []))
         or None
     )
+
+
+def has(df: DataFrame, name: str | None) -> bool:
+    try:
+        return bool(name and find(df, name, ""))
+    except InputError:
+        return False
+
+
+def row_weight(df: DataFrame, name: str | None) -> Column:
+    """The weight column, or 1 if the DataFrame has none."""
+    return numeric(df, name, "weightCol") if name and has(df, name) else F.lit(1.0)

@@ -124,37 +124,34 @@ class Loader:
             census.error = str(error)
         yield message(key, census)
 
+    def blocks(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
+        """The checked rows, in float64."""
+        return (block for block, _ in self._checked(batches))
+
+    def _checked(self, batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Block, pa.RecordBatch]]:
+        stacker = replace(self.stacker)
+        for batch in map(self._without_weightless, batches):
+            rows = batch.num_rows
+            count = min(rows, len(batch["f0"].values) // _PARCEL_VALUES + 1)
+            for index in range(count):
+                part = batch[rows * index // count : rows * (index + 1) // count]
+                yield self._block(part, stacker), part
+
     def _parcels(
         self, batches: Iterable[pa.RecordBatch], key: int, census: Census
     ) -> Iterator[Parcel]:
-        stacker, splitter = (
-            replace(self.stacker),
-            _Splitter(self.validation_fraction, self.seed, key),
-        )
-        for batch in batches:
-            longest = max(1, batch.num_rows * _PARCEL_VALUES // max(len(batch["f0"].values), 1))
-            for rows in np.array_split(
-                np.arange(batch.num_rows), -(-batch.num_rows // longest) or 1
-            ):
-                if not len(rows):
-                    continue
-                part = self._without_weightless(batch.slice(rows[0], len(rows)))
-                if not part.num_rows:
-                    continue
-                block, names = self._block(part, stacker), part.schema.names
-                if "hash" in names:
-                    census.fingerprint += int(
-                        part["hash"].to_numpy().view(np.uint32).sum(dtype=np.uint64)
-                    )
-                held = (
-                    part["held"].to_numpy(zero_copy_only=False)
-                    if "held" in names
-                    else splitter.choose(block.labels)
-                )
-                for validation, mask in ((False, ~held), (True, held)):
-                    if mask.any():
-                        chosen = block if mask.all() else block.take(np.flatnonzero(mask))
-                        yield self._narrow(chosen, validation, key, census)
+        splitter = _Splitter(self.validation_fraction, self.seed, key)
+        for block, part in self._checked(batches):
+            if "hash" in part.schema.names:
+                census.fingerprint += int(part["hash"].to_numpy().view(np.uint32).sum(dtype="u8"))
+            if "held" in part.schema.names:
+                held = part["held"].to_numpy(zero_copy_only=False)
+            else:
+                held = splitter.choose(block.labels)
+            for validation, mask in ((False, ~held), (True, held)):
+                if mask.any():
+                    chosen = block if mask.all() else block.take(np.flatnonzero(mask))
+                    yield self._narrow(chosen, validation, key, census)
 
     def _without_weightless(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         if self.weight_column is None:

@@ -5,10 +5,11 @@ import hashlib
 import shutil
 import tempfile
 import threading
+import uuid
 import weakref
 import zipfile
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -17,6 +18,8 @@ from typing import Any
 from pyspark import cloudpickle
 
 from spark_mlp.engines.cluster import Cluster
+
+_SMALL_BYTES = 2**17
 
 _shipped: weakref.WeakSet[Any] = weakref.WeakSet()
 _lock = threading.Lock()
@@ -58,7 +61,45 @@ class ByValue:
     """Unpickles as `value`. A broadcast's plain pickle would lose a layer defined in a notebook."""
 
     def __init__(self, value: Any) -> None:
-        self._pickled = cloudpickle.dumps(value)
+        self.pickled = cloudpickle.dumps(value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return cloudpickle.loads, (self._pickled,)
+        return cloudpickle.loads, (self.pickled,)
+
+
+class _InClosure:
+    """Travels with each task."""
+
+    def __init__(self, value: ByValue) -> None:
+        self.value = value
+
+
+class _InArtifact:
+    """Lies in a file that each executor fetches once."""
+
+    def __init__(self, spark: Any, content: bytes) -> None:
+        self._name = f"spark-mlp-{uuid.uuid4().hex}"
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, self._name)).write_bytes(content)
+            spark.addArtifacts(str(path), file=True)
+
+    @property
+    def value(self) -> Any:
+        return _read_artifact(self._name)
+
+
+@lru_cache(maxsize=4)
+def _read_artifact(name: str) -> Any:
+    from pyspark import SparkFiles  # a client without a JVM does not have it
+
+    return cloudpickle.loads(Path(SparkFiles.get(name)).read_bytes())
+
+
+def share(cluster: Cluster, value: Any) -> Any:
+    """An object whose `value`, in a task, is a copy of this one. A large one is sent only once."""
+    packed = ByValue(value)
+    if len(packed.pickled) < _SMALL_BYTES:
+        return _InClosure(packed)
+    return (
+        cluster.sc.broadcast(packed) if cluster.sc else _InArtifact(cluster.spark, packed.pickled)
+    )

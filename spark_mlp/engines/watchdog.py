@@ -90,6 +90,17 @@ def input_error_in(error: BaseException) -> InputError | None:
 
 
 @contextmanager
+def unwrapped() -> Iterator[None]:
+    """Let a task's InputError out as itself, with no Java stack trace."""
+    try:
+        yield
+    except Exception as error:
+        if found := input_error_in(error):
+            raise found from None
+        raise
+
+
+@contextmanager
 def watched(cluster: Cluster, deadline: Deadline) -> Iterator[None]:
     """Cancel the jobs started inside once their tasks have run past the deadline."""
     jobs, done, expired = Jobs(cluster), threading.Event(), threading.Event()

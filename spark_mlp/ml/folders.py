@@ -27,6 +27,10 @@ _PIECE_BYTES = 2**20
 _OURS = re.compile(r"metadata|data|stages|arrays-[0-9a-f]{32}")
 
 
+class Damaged(InputError):
+    """A folder is missing, half written or changed."""
+
+
 def check_target(files: Files, path: str, overwrite: bool) -> None:
     """Refuse to replace anything without `overwrite`, and anything but a saved model with it."""
     if not (names := files.names(path)):
@@ -69,7 +73,7 @@ def write(files: Files, path: str, metadata: dict[str, Any], arrays: Arrays) -> 
 def read_metadata(files: Files, path: str) -> dict[str, Any]:
     if not (names := files.names(f"{path}/metadata")):
         problem = "has no metadata, so it is no saved model" if files.exists(path) else "is missing"
-        raise InputError(f"{path!r} {problem}.")
+        raise Damaged(f"{path!r} {problem}.")
     try:
         versions = [json.loads(files.read(f"{path}/metadata/{name}")) for name in names]
         metadata = max(versions, key=lambda version: (version["timestamp"], version["class"]))
@@ -104,5 +108,5 @@ def read_arrays(files: Files, path: str, metadata: dict[str, Any]) -> Arrays:
     return arrays
 
 
-def damaged(path: str, how: str) -> InputError:
-    return InputError(f"{path!r} is damaged: {how}. Copy or save it again.")
+def damaged(path: str, how: str) -> Damaged:
+    return Damaged(f"{path!r} is damaged: {how}. Copy or save it again.")
