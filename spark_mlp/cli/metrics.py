@@ -1,0 +1,137 @@
+"""Metrics from counts that add across partitions, so that one pass gives them all."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from scipy.special import logit
+
+from spark_mlp.cli import stages
+from spark_mlp.engines.columns import quoted
+from spark_mlp.tables.encoder import TableEncoderModel
+from spark_mlp.tables.encoding import Encoding
+from spark_mlp.tables.labels import Labels
+from spark_mlp.tables.scanning import summarise
+from spark_mlp.tables.vocabulary import Vocabulary
+
+Metrics = dict[str, Any]
+"""JSON values."""
+
+_LEAST = 1e-15  # the least probability that log loss counts, as in Spark's evaluator
+_CALIBRATION_BINS = 10
+
+
+class Tally:
+    """What is known of some scored rows. Its size depends on the classes alone."""
+
+    def __init__(self, classes: int) -> None:
+        self.rows = self.unknown_labels = 0
+        self.loss = 0.0
+        self.surprises: Counter[tuple[str, str]] = Counter()
+        self.confusion = np.zeros((classes, classes), np.int64)
+        self.ranks = np.zeros((classes, 2, min(2**18 // classes, 2**14)), np.int64)
+        """For each class, histograms of its log odds in the other rows and in its own."""
+        self.calibration = np.zeros((3, _CALIBRATION_BINS))
+        """Rows, summed probability and hits: of the second class, or of the likeliest of several."""
+
+    def __iadd__(self, other: Tally) -> Tally:
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
+        return self
+
+    def add(self, actual: np.ndarray, predicted: np.ndarray, probabilities: np.ndarray) -> None:
+        self.unknown_labels += int((actual == Vocabulary.UNKNOWN).sum())
+        known = actual >= 0
+        actual, predicted, probabilities = actual[known], predicted[known], probabilities[known]
+        rows, (classes, _, bins) = np.arange(len(actual)), self.ranks.shape
+        self.loss -= float(np.log(np.maximum(probabilities[rows, actual], _LEAST)).sum())
+        np.add.at(self.confusion, (actual, predicted), 1)
+
+        # The bins are finest near even odds, where a weak model puts all of its rows.
+        odds = np.arcsinh(4 * logit(np.clip(probabilities, _LEAST, 1 - _LEAST))) / 5.7
+        places = ((odds + 1) / 2 * bins).astype(int)
+        own = (actual[:, None] == np.arange(classes)).astype(int)
+        np.add.at(self.ranks, (np.arange(classes), own, places), 1)
+
+        watched = np.ones_like(actual) if classes == 2 else probabilities.argmax(axis=1)
+        stated = probabilities[rows, watched]
+        groups = np.minimum((stated * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
+        for total, weights in zip(self.calibration, (None, stated, watched == actual)):
+            total += np.bincount(groups, weights, _CALIBRATION_BINS)
+
+    @property
+    def class_rows(self) -> np.ndarray:
+        return self.confusion.sum(axis=1)
+
+    def _auc(self) -> float | None:
+        """The mean over the classes of each against the rest."""
+        others, own = self.ranks[:, 0].astype(float), self.ranks[:, 1].astype(float)
+        pairs = others.sum(axis=1) * own.sum(axis=1)
+        ordered = (own * (others.cumsum(axis=1) - others / 2)).sum(axis=1)
+        return float(np.mean(ordered[pairs > 0] / pairs[pairs > 0])) if pairs.any() else None
+
+    def metrics(self, names: list[str], training_rows: np.ndarray) -> Metrics | None:
+        """The baseline knows only each class's `training_rows`. None if no row had a label."""
+        if not (rows := int(self.class_rows.sum())):
+            return None
+        shares = np.maximum(training_rows, 0.5) / training_rows.sum()
+        majority, auc = int(shares.argmax()), self._auc()
+        by_class = zip(names, self.class_rows.tolist(), self.confusion.diagonal().tolist())
+        return {
+            "rows": rows,
+            "accuracy": int(self.confusion.trace()) / rows,
+            "logLoss": self.loss / rows,
+            "auc": auc,
+            "baseline": {
+                "label": names[majority],
+                "accuracy": int(self.class_rows[majority]) / rows,
+                "logLoss": -float(self.class_rows @ np.log(shares)) / rows,
+                "auc": None if auc is None else 0.5,
+            },
+            "classes": [
+                {"label": name, "rows": count, "recall": hits / count if count else None}
+                for name, count, hits in by_class
+            ],
+            "confusion": self.confusion.tolist(),
+            "calibration": [
+                {"rows": int(count), "predicted": stated / count, "observed": hits / count}
+                for count, stated, hits in self.calibration.T.tolist()
+                if count
+            ],
+        }
+
+
+def _tally_partition(
+    labels: Labels, encoding: Encoding | None, batches: Iterator[list[pa.Array]]
+) -> Tally:
+    tally = Tally(len(labels.names))
+    for label, index, vectors, *inputs in batches:
+        tally.rows += len(label)
+        probabilities = vectors.flatten().to_numpy().reshape(len(label), -1)
+        tally.add(labels.indices(label), index.to_numpy().astype(int), probabilities)
+        if encoding:
+            tally.surprises += encoding.surprises(*inputs)
+    return tally
+
+
+def tally_of(scored: DataFrame, encoder: TableEncoderModel, surprises: bool = False) -> Tally:
+    """One pass over the classifier's output, which may lack the label."""
+    label = encoder.findLabel(scored)
+    encoding, inputs = Encoding.bind(encoder.treatments, scored) if surprises else (None, [])
+    columns = [
+        (F.lit(None) if label is None else quoted(label)).cast("string"),
+        F.col(stages.INDEX),
+        F.unwrap_udt(F.col(stages.PROBABILITY))["values"],
+    ]
+    total = Tally(len(encoder.labels.names))
+    task = partial(_tally_partition, encoder.labels, encoding)
+    for part in summarise(scored, columns + inputs, task):
+        total += part
+    return total
