@@ -37,7 +37,7 @@ def driver_threads(round_seconds: float, cores: int) -> int:
     return max(1, min(cores, int(math.sqrt(round_seconds / THREAD_SECONDS) + 0.3)))
 
 
-def _fan_in(tasks: int, depth: int) -> tuple[int, int]:
+def tree_shape(tasks: int, depth: int) -> tuple[int, int]:
     """The stages that Spark's treeAggregate runs, and the results that reach the driver."""
     scale, stages = max(math.ceil(tasks ** (1 / depth)), 2), 1
     while tasks > scale + tasks / scale:
@@ -46,7 +46,7 @@ def _fan_in(tasks: int, depth: int) -> tuple[int, int]:
 
 
 def _aggregation_seconds(tasks: int, weight_bytes: int, depth: int) -> float:
-    stages, results = _fan_in(tasks, depth)
+    stages, results = tree_shape(tasks, depth)
     return stages * (JOB_SECONDS + max(results, tasks ** (1 / depth)) * weight_bytes / LINK)
 
 
@@ -54,7 +54,7 @@ def tree_depth(tasks: int, weight_bytes: int) -> int:
     """The fastest depth that sends the driver at most `FAN_IN` results and half a gigabyte."""
 
     def rank(depth: int) -> tuple[bool, float]:
-        results = _fan_in(tasks, depth)[1]
+        results = tree_shape(tasks, depth)[1]
         too_much = results > FAN_IN or results * weight_bytes > 2**29
         return too_much, results if too_much else _aggregation_seconds(tasks, weight_bytes, depth)
 

@@ -42,11 +42,10 @@ class BatchScorer:
         _, _, (logits, *hidden), valid = self._forward(scorer, column)
         if role == "predictionCol":
             array = pa.array(scorer.predictions(logits))
-        elif role == "probabilityCol":
-            array = dense_vectors(scorer.probabilities(logits))
-        else:
-            array = dense_vectors(hidden[0] if role == "embeddingCol" else logits)
-        return array if valid is None else array.take(pa.array(valid.cumsum() - 1, mask=~valid))
+            return array if valid is None else array.take(pa.array(valid.cumsum() - 1, mask=~valid))
+        if role == "probabilityCol":
+            return dense_vectors(scorer.probabilities(logits), valid)
+        return dense_vectors(hidden[0] if role == "embeddingCol" else logits, valid)
 
     def _forward(self, scorer: Scorer, column: tuple[pa.Array, ...]) -> _Pass:
         values = column[0]
@@ -72,10 +71,18 @@ class BatchScorer:
         return _last[0]
 
 
-def dense_vectors(matrix: np.ndarray) -> pa.StructArray:
-    """The rows of a C-ordered matrix as the struct that Spark stores vectors in. No copy is made."""
-    rows, width = matrix.shape
-    values = pa.ListArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * width, matrix.ravel())
-    absent = [pa.nulls(rows, pa.int32()), pa.nulls(rows, pa.list_(pa.int32()))]
-    parts = [pa.array(np.ones(rows, np.int8)), *absent, values]
-    return pa.StructArray.from_arrays(parts, ["type", "size", "indices", "values"])
+def dense_vectors(matrix: np.ndarray, valid: np.ndarray | None = None) -> pa.StructArray:
+    """A C-ordered matrix as the struct that Spark stores vectors in, without a copy.
+
+    With the mask `valid`, the matrix holds only its true rows, and the others are null.
+    """
+    counts = np.arange(len(matrix) + 1) if valid is None else np.append(0, valid.cumsum())
+    rows, offsets = len(counts) - 1, (counts * matrix.shape[1]).astype(np.int32)
+    parts = {
+        "type": pa.array(np.ones(rows, np.int8)),
+        "size": pa.nulls(rows, pa.int32()),
+        "indices": pa.nulls(rows, pa.list_(pa.int32())),
+        "values": pa.ListArray.from_arrays(offsets, matrix.ravel()),
+    }
+    mask = None if valid is None else pa.array(~valid)
+    return pa.StructArray.from_arrays(list(parts.values()), list(parts), mask=mask)

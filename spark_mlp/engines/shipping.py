@@ -17,6 +17,7 @@ from typing import Any
 
 from pyspark import cloudpickle
 
+from spark_mlp.engines import versions
 from spark_mlp.engines.cluster import Cluster
 
 _SMALL_BYTES = 2**17
@@ -48,6 +49,7 @@ def archive() -> Path:
 
 def ship_package(cluster: Cluster) -> None:
     """Make `import spark_mlp` work in this session's tasks."""
+    versions.allow_vectors_in_udfs(cluster.spark)
     with _lock:
         if (owner := cluster.sc or cluster.spark) not in _shipped:
             if cluster.sc:

@@ -18,6 +18,14 @@ def is_connect(spark: SparkSession) -> bool:
     return type(spark).__module__.startswith("pyspark.sql.connect")
 
 
+def allow_vectors_in_udfs(spark: SparkSession) -> None:
+    """Spark 4.3 fails when an Arrow UDF reads vectors straight from a Parquet or ORC scan.
+
+    Queries are planned later, so the switch has to stay off. It changes no result.
+    """
+    spark.conf.set("spark.sql.execution.arrow.pythonUDF.columnarInput.enabled", "false")
+
+
 def arrow_udf(function: Callable[..., pa.Array], returns: DataType) -> Callable[..., Column]:
     """A scalar UDF from Arrow arrays to an Arrow array. A vector is returned as its struct."""
     if hasattr(F, "arrow_udf"):  # from 4.1

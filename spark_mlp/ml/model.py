@@ -216,9 +216,13 @@ class MultilayerPerceptronClassificationModel(
             return super()._load_foreign(files, path, metadata)
         return cls._from_mllib_parts(metadata["uid"], *mllib.read(files, path, metadata))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __reduce__(self) -> tuple[Any, ...]:
         """A model pickles, for use inside tasks, without what belongs to a session."""
-        return vars(self) | {"_summary": None, "_scorers": {}, "_sent": (None, None)}
+        values = {param.name: value for param, value in self.extractParamMap().items()}
+        return type(self), (self._network,), (self.uid, values)
+
+    def __setstate__(self, state: tuple[str, dict[str, Any]]) -> None:
+        self._resetUid(state[0])._set(**state[1])
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
