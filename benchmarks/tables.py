@@ -158,8 +158,9 @@ def scale(folder: Path, work: Path, sizes: list[int]) -> None:
             cost = _submit(*conf, *job)
             print(
                 f"{name} {megabytes:,} MB, {rows:,} rows: {cost.seconds:.0f} s, "
-                f"{cost.seconds / rows * 1e6:.1f} µs a row, parsed {_rows_parsed(events) / rows:.2f} "
-                f"times, driver Python {cost.python_megabytes:.0f} MB, JVM {cost.jvm_megabytes:.0f} MB",
+                f"{cost.seconds / rows * 1e6:.1f} µs a row, "
+                f"parsed {_rows_parsed(events) / rows:.2f} times, "
+                f"driver Python {cost.python_megabytes:.0f} MB, JVM {cost.jvm_megabytes:.0f} MB",
                 flush=True,
             )
             shutil.rmtree(events)

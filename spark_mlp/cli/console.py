@@ -10,7 +10,7 @@ from typing import Any
 from spark_mlp.cli.metrics import Metrics
 
 _SECONDS_BETWEEN_LINES = 10
-_MOST_ROWS = 60
+MOST_ROWS = 60
 
 
 def printable(text: str) -> str:
@@ -26,7 +26,7 @@ def say(text: str = "") -> None:
 
 def table(rows: Sequence[Sequence[str]], lead: bool = True) -> None:
     """The first row is the heading."""
-    shown = [[printable(cell) for cell in row] for row in rows[: _MOST_ROWS + 1]]
+    shown = [[printable(cell) for cell in row] for row in rows[: MOST_ROWS + 1]]
     widths = [min(max(map(len, column)), 40) for column in zip(*shown)]
     if lead:
         say()

@@ -36,7 +36,7 @@ def _explained(error: Exception) -> str:
     if isinstance(error, InputError | TrainingError):
         return text.removesuffix(" SQLSTATE: P0001")
     if "Unescaped quote character" in text:
-        return "A quoted cell has a stray quote or is never closed. Repair it, or set --quote or --escape."
+        return "A quoted cell has a stray quote or no end. Repair it, or set --quote or --escape."
     causes = re.findall(r"^(?:Caused by)?: (?:[\w$]+\.)*(.+)", text, re.MULTILINE)
     cause = causes[-1] if causes else f"{type(error).__name__}: {text.partition(chr(10))[0]}"
     file = re.search(r"while reading file (\S+?)\.?\s", text)

@@ -39,7 +39,7 @@ class Tally:
         self.ranks = np.zeros((classes, 2, min(2**18 // classes, 2**14)), np.int64)
         """For each class, histograms of its log odds in the other rows and in its own."""
         self.calibration = np.zeros((3, _CALIBRATION_BINS))
-        """Rows, summed probability and hits: of the second class, or of the likeliest of several."""
+        """Rows, summed probability and hits: of the second class of two, else of the likeliest."""
 
     def __iadd__(self, other: Tally) -> Tally:
         for name, value in vars(other).items():

@@ -85,7 +85,7 @@ def _parse(files: Files, path: str) -> dict[str, Any]:
 
 def _flattened(columns: dict[str, Any], above: str = "") -> dict[str, Any]:
     """TOML reads an unquoted `emp.var.rate` as nested tables."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in columns.items():
         flat |= (
             _flattened(value, f"{above}{name}.")

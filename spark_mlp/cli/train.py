@@ -124,14 +124,13 @@ class _Training:
         if single := [name for name, count in zip(labels.names, labels.counts) if count == 1]:
             shown = ", ".join(map(repr, single[:5]))
             self._warn(f"{len(single):,} of the classes have just one row ({shown}). Misspelt?")
-        self._found["columns"] = columns = [
+        self._found["columns"] = [
             {"column": t.column, "treatment": t.kind, "features": t.width, "note": t.note}
             for t in encoder.treatments
         ]
-        lines = [
-            [c["column"], c["treatment"] if c["features"] else "set aside", c["note"]]
-            for c in sorted(columns, key=lambda c: len(columns) > 60 and c["features"] > 0)
-        ]
+        lines = [[t.column, t.kind if t.width else "set aside", t.note] for t in encoder.treatments]
+        if len(lines) > console.MOST_ROWS:
+            lines.sort(key=lambda line: line[1] != "set aside")
         console.table([["column", "treated as", ""], *lines])
         for column in leaks.leaking_columns(table, encoder):
             self._warn(

@@ -140,9 +140,12 @@ def days(text: pa.Array, date_order: str = "") -> np.ndarray:
     """Days since 1970, in UTC. `date_order` matters only to a cell that can be read both ways."""
     distinct = text.dictionary_encode(null_encoding="encode")
     values = np.full(len(cells := distinct.dictionary), np.nan)
+    zoned = matches(cells, r":\d\d(\.\d+)? ?[Z+-]")
     for pattern, day_first in ((_YEAR_LAST, date_order == "dmy"), (_OTHER_DATES, False)):
-        if (shaped := matches(cells, pattern)).any():
-            values[shaped] = _moments(cells.filter(pa.array(shaped)), day_first)
+        shaped = matches(cells, pattern)
+        for group in (shaped & zoned, shaped & ~zoned):  # pandas 2 lends an offset to the next cell
+            if group.any():
+                values[group] = _moments(cells.filter(pa.array(group)), day_first)
     return values[distinct.indices.to_numpy()]
 
 

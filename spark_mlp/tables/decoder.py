@@ -14,7 +14,7 @@ _NAMES = Rule("a list of strings", TypeConverters.toListString)
 
 
 class LabelDecoder(Transformer, Declared, Persistent):
-    """Replaces the class index and the probability vector by `prediction` and `probability_<label>`."""
+    """Gives `prediction` and each `probability_<label>`, in place of the index and the vector."""
 
     labels = Setting("the name of each class, in the order of their indices", _NAMES)
     spellings = Setting("what to write as each class's prediction; unset, its name", _NAMES)

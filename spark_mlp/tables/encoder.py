@@ -81,7 +81,7 @@ class TableEncoder(Estimator, _TableParams):
             df = df.where(labelled(labels))
         names = [name for name in columns if name != label]
         survey = Survey(df, names, kinds, self._value("maxCategories"), self._value("numberBins"))
-        models = []
+        models: list[TableEncoderModel] = []
         for treatments in survey.treatments(quoted(held_out) if held_out else None):
             if not any(treatment.width for treatment in treatments):
                 if models:  # the few rows that are kept say nothing
@@ -146,7 +146,7 @@ class TableEncoderModel(Model, _TableParams):
         ship_package(Cluster(dataset.sparkSession))
         width = sum(treatment.width for treatment in self.treatments)
         features = arrow_udf(encoding.features, VectorUDT())(*inputs)
-        added = {self._value("featuresCol"): (features, {"num_attrs": width})}
+        added: dict[str, Any] = {self._value("featuresCol"): (features, {"num_attrs": width})}
         if (label := self.findLabel(dataset)) and self._value("indexedLabelCol"):
             labels = self.labels
 

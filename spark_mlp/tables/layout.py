@@ -53,7 +53,9 @@ class Layout:
         self._path, self._lines, self._options = path, lines, options
         self.delimiter, self.quote, self.escape = _sniff(lines[options.skip_rows :], options)
         gap, quote = re.escape(self.delimiter), re.escape(self.quote)
-        self.padded = bool(re.search(f"{gap} +{quote}[^{gap}\n]", "\n".join(lines)))
+        unquoted = re.sub(f"(?m)(^|{gap})({quote}[^{quote}]*{quote})+", r"\1", "\n".join(lines))
+        self.padded = bool(re.search(f"{gap} +{quote}", unquoted))
+        """Whether spaces stand between a delimiter and an opening quote."""
         rows = [row for row in self._parse(whole) if _filled(row.cells)]
         table = [row for row in rows if row.line >= options.skip_rows]
         if not table:
@@ -138,7 +140,7 @@ class Layout:
         if self._options.header is not None:
             return self._options.header
         if not self._body:
-            looks_like_data = _are_typed(cells.present(pa.array(row.cells))).any()
+            looks_like_data = bool(_are_typed(cells.present(pa.array(row.cells))).any())
         elif self._typed.any():
             words, values = self._words_over_numbers(row.cells)
             looks_like_data = values > 0 and words <= values // 4
@@ -188,13 +190,14 @@ class Layout:
 
     def _check_total(self) -> None:
         firsts = [next(cell.strip() for cell in row.cells if cell.strip()) for row in self._body]
-        if firsts and _TOTAL.fullmatch(firsts[-1]) and firsts[-1] not in firsts[:-1]:
-            if not self._options.header:
-                raise self._error(
-                    self._body[-1],
-                    "seems to be a row of totals. Remove it, or pass --header if "
-                    "every row below the header is data",
-                )
+        if self._options.header or not firsts:
+            return
+        if _TOTAL.fullmatch(firsts[-1]) and firsts[-1] not in firsts[:-1]:
+            raise self._error(
+                self._body[-1],
+                "seems to be a row of totals. Remove it, or pass --header if every row below the "
+                "header is data",
+            )
 
     def _names(self, header: list[str]) -> list[str]:
         header = header + [""] * (self.width - len(header))

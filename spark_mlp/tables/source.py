@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 from urllib.parse import unquote
 
@@ -74,15 +76,11 @@ class Source:
     def head(self, encoding: str | None) -> tuple[list[str], bool]:
         """The first lines, and whether they are all of the file."""
         wide = bool(re.match("utf-(16|32)", encoding or ""))
-        options = {"lineSep": "\n"} if wide else {}
+        options: dict[str, Any] = {"lineSep": "\n"} if wide else {}
         text = self.only(self.files[:1]).load("text", partitioned=False, **options)
         rows = text.select(F.expr(f"substring(CAST(value AS BINARY), 1, {_LINE_BYTES})"))
         found = [bytes(row[0]) for row in rows.limit(_HEAD_LINES).collect()]
-        kept, size = [], 0
-        for line in found:
-            if (size := size + len(line)) > _HEAD_BYTES and len(kept) >= 20:
-                break
-            kept.append(line)
+        kept = found[: max(20, bisect([*accumulate(map(len, found))], _HEAD_BYTES))]
         decoded = b"\n".join(kept).decode(encoding or "utf-8", "ignore" if wide else "replace")
         lines = re.split(r"\r\n|\r|\n", decoded.removeprefix("\ufeff"))
         return lines, len(kept) == len(found) < _HEAD_LINES
