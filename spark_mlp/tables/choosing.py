@@ -21,6 +21,7 @@ from spark_mlp.tables.treatments import (
 from spark_mlp.tables.vocabulary import merged
 
 _READABLE = 0.75  # the share of cells that must be numbers or dates for the column to be
+_RANK_KNOTS = 32
 _BLANKS = r"(?i)^([-–—.]+|none|nil|missing|unknown|[+-]?inf(inity)?|#[a-z/0]+[!?])$"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key))$|[a-z]I[dD]$")
 _COUNTER_NAME = re.compile(r"(?i)(^|[\W_])(no|nr|num|number|index|idx|row|unnamed|c0)\b")
@@ -119,7 +120,8 @@ def _counts_rows(profile: Profile) -> bool:
     return bool((values % 1 == 0).all() and (consecutive or _COUNTER_NAME.search(profile.column)))
 
 
-def treat(profile: Profile, kind: str, max_categories: int, bins: int) -> Treatment:
+def treat(profile: Profile, kind: str, max_categories: int, bins: int | None) -> Treatment:
+    """Without `bins`, a number's position is given by its rank."""
     if kind == "category":
         return _category(profile, max_categories)
     if kind == "boolean":
@@ -132,16 +134,16 @@ def treat(profile: Profile, kind: str, max_categories: int, bins: int) -> Treatm
         return Treatment(profile.column, f"no readable {kind}s")
     unreadable = profile.rows[~readable].sum()
     missing = profile.missing + unreadable
-    order = np.argsort(values[readable])
-    values, rows = values[readable][order], profile.rows[readable][order]
-    shares = np.append(np.linspace(0, 1, bins + 1)[1:-1], 0.5)
-    *inner, median = values[np.searchsorted(np.cumsum(rows), shares * rows.sum())].tolist()
+    values, places = np.unique(values[readable], return_inverse=True)
+    rows = np.bincount(places, profile.rows[readable])
+    median = float(values[np.searchsorted(np.cumsum(rows), rows.sum() / 2)])
     low, high = float(values[0]), float(values[-1])
     if not np.isfinite(4 * max(-low, high)):
         raise InputError(f"Column {profile.column!r} holds {max(-low, high):g}; repair or drop it.")
-    knots = [low, *sorted(set(inner) - {low, high}), high]
+    knots = _knots(rows, _RANK_KNOTS if bins is None else bins)
+    ranks = ((np.cumsum(rows) - rows / 2) / rows.sum())[knots].tolist() if bins is None else []
     gaps = _gaps(profile, unreadable)
-    fitted = (median, knots, bool(missing), list(profile.conventions))
+    fitted = (median, values[knots].tolist(), ranks, bool(missing), list(profile.conventions))
     if kind == "boolean":
         return Boolean(profile.column, f"{rows @ values / rows.sum():.0%} true{gaps}", *fitted)
     if kind == "date":
@@ -154,6 +156,17 @@ def treat(profile: Profile, kind: str, max_categories: int, bins: int) -> Treatm
         return Date(profile.column, f"{first} to {last}{gaps}", *fitted, cycles=cycles)
     note = f"{low:g} to {high:g} {profile.unit}".strip() + gaps
     return Number(profile.column, note, *fitted, profile.unit)
+
+
+def _knots(rows: np.ndarray, bins: int) -> list[int]:
+    """Which of the sorted values bound bins of equal size. No value fills more than one bin."""
+    last, capped = len(rows) - 1, rows
+    if last <= bins:
+        return [*range(last), last] if last else [0, 0]
+    for _ in range(20):
+        capped = np.minimum(rows, capped.sum() / bins)
+    inner = np.searchsorted(np.cumsum(capped), np.arange(1, bins) / bins * capped.sum())
+    return sorted({0, *inner.tolist(), last})
 
 
 def _gaps(profile: Profile, unreadable: float = 0) -> str:

@@ -72,7 +72,7 @@ class Survey:
                 if kind == "ignore":
                     fit[name] = Treatment(name, reason)
                 else:
-                    bins = self.bins or _bins(profile, len(scalars))
+                    bins = self.bins or _bins(whole, len(scalars))
                     fit[name] = treat(profile, kind, self.max_categories, bins)
         chosen = [[settled[name] or fit[name] for name in self.names] for fit in fits]
         return [sorted(each, key=lambda t: isinstance(t, Vector)) for each in chosen]
@@ -120,6 +120,8 @@ class Survey:
             yield [sketcher.result() for sketcher in pair]
 
 
-def _bins(profile: Profile, columns: int) -> int:
-    """More rows support a finer encoding of a number; more columns leave less room for one."""
-    return int(max(1, min(8, profile.rows.sum() // 50, 512 // columns)))
+def _bins(profile: Profile, columns: int) -> int | None:
+    """Few rows do better with a rank than with bins, and many columns leave room for neither."""
+    if columns > 256:
+        return 1
+    return min(8, 512 // columns) if profile.rows.sum() >= 2000 else None

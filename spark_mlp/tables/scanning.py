@@ -1,8 +1,11 @@
 """Carrying many columns to Python as one, and summing something over all of a table's rows."""
 
 import pickle
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -25,14 +28,19 @@ def sql_name(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
+def _plain(name: str) -> str:
+    return re.sub(r"(?<=[^\W_])[\s_.-]+(?=[^\W_])", " ", normalize("NFKC", name).strip().casefold())
+
+
 def match_columns(wanted: Sequence[str], columns: Sequence[str], source: str) -> list[str]:
-    """The table's own name for each wanted column, whatever its case or padding."""
-    found = {column.strip().casefold(): column for column in columns}
-    exact = set(columns)
-    names = [name if name in exact else found.get(name.strip().casefold()) for name in wanted]
+    """The table's own name for each wanted column, whatever its case or what joins its words."""
+    exact, spare = set(columns), sorted(set(columns) - set(wanted))
+    uses = Counter(map(_plain, spare))
+    found = {_plain(column): column for column in spare if uses[_plain(column)] == 1}
+    names = [name if name in exact else found.pop(_plain(name), None) for name in wanted]
     if absent := [name for name, match in zip(wanted, names) if match is None]:
         more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
-        spare = [column for column in columns if column not in set(names)]
+        spare = sorted(set(spare) - set(names))
         raise InputError(
             f"{source} {', '.join(map(repr, absent[:5]))}{more}, but the table has no such column. "
             + (suggestion(absent[0], spare) if spare else "Add it; its cells may be empty.")

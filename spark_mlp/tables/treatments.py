@@ -20,6 +20,7 @@ from spark_mlp.tables.vocabulary import Vocabulary, key
 Encoded = tuple[Array, dict[str, int]]
 """A column's features, `(rows, width)`, and how many of its cells were surprising in what way."""
 
+_SERIAL_1970 = 25_569  # a spreadsheet may save a date as its count of days since 1900
 PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 
 
@@ -48,19 +49,23 @@ class Treatment:
 
 @dataclass
 class Number(Treatment):
-    """The value, its position among quantiles, and whether it is missing."""
+    """The value, its position among the training values, and whether it is missing."""
 
     kind = "number"
     fill: float
     knots: list[float]
     """From the least value in training to the greatest."""
+    ranks: list[float]
+    """If given, the position is one feature that has these values at the knots. Otherwise each
+    gap between knots has a feature, which rises from 0 to 1 across it."""
     flags_missing: bool
     conventions: list[str] = field(default_factory=list)
     unit: str = ""
 
     @property
     def width(self) -> int:
-        return (len(self.knots) if len(self.knots) > 2 else 1) + self.flags_missing
+        positions = 0 if len(self.knots) == 2 else 1 if self.ranks else len(self.knots) - 1
+        return 1 + positions + self.flags_missing
 
     def read(self, text: pa.Array, conventions: Conventions) -> np.ndarray:
         return cells.numbers(text, conventions.decimal, self.unit)
@@ -76,7 +81,9 @@ class Number(Treatment):
         given = np.where(missing, self.fill, values)
         bounded = np.clip(given, low - span, high + span)
         features = [(bounded - self.fill) / span, *self.cyclic(values)]
-        if len(knots := np.array(self.knots)) > 2:
+        if len(knots := np.array(self.knots)) > 2 and self.ranks:
+            features.append(np.interp(bounded, knots, self.ranks))
+        elif len(knots) > 2:
             features.append(np.clip((bounded[:, None] - knots[:-1]) / np.diff(knots), 0, 1))
         surprises = {
             f"unreadable {self.kind}s": int(missing.sum()) - text.null_count,
@@ -105,7 +112,11 @@ class Date(Number):
         return super().width + 2 * len(self.cycles)
 
     def read(self, text: pa.Array, conventions: Conventions) -> np.ndarray:
-        return cells.days(text, conventions.date_order)
+        days = cells.days(text, conventions.date_order)
+        if np.isnan(days).sum() > text.null_count:
+            serials = cells.numbers(text, conventions.decimal)
+            days = np.where((serials > 20_000) & (serials < 80_000), serials - _SERIAL_1970, days)
+        return days
 
     def cyclic(self, values: np.ndarray) -> list[np.ndarray]:
         turns = values[:, None] / [PERIODS[cycle] for cycle in self.cycles] % 1 * (2 * np.pi)

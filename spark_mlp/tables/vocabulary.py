@@ -14,11 +14,12 @@ _NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,30})(\.\d{1,30}([eE][+-]?\d\d?)?|,\d\d?
 
 
 def key(spelling: str) -> str:
-    """The same for spellings that differ in spacing, accent form, letter case or a `.0`.
+    """Equal for spellings that differ in spacing, accent form, case, a full stop or a `.0`.
 
     Codes of one or two letters keep their case, because `a` and `A` are often different things.
     """
     text = " ".join(unicodedata.normalize("NFKC", spelling).split())
+    text = text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
     if _NUMBER.fullmatch(text):
         return (
             format(Decimal(text.replace(",", ".")).normalize() + 0, "f") if len(text) < 27 else text
