@@ -55,7 +55,8 @@ class Cluster:
 
     @cached_property
     def _connect_parallelism(self) -> int:
-        last = self.spark.range(2**16).agg(F.max(F.spark_partition_id())).collect()[0][0]
+        places = self.spark.range(2**16).select(F.spark_partition_id().alias("place"))
+        last = places.agg(F.max("place")).collect()[0][0]
         return max(1, int((last + 1) / self.task_cpus))
 
     @cached_property

@@ -1,17 +1,23 @@
 """The driver engine: the rows are on the driver, and its threads are the workers."""
 
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from spark_mlp.engines.cluster import Cluster
+from spark_mlp.engines.watchdog import Background, idle_job
 from spark_mlp.engines.work import Shard, Work
+from spark_mlp.errors import TrainingError
 from spark_mlp.network.blocks import Sums, add_sums
+
+_UNSEEN_SECONDS = 2
 
 
 class DriverEngine:
@@ -40,6 +46,27 @@ class DriverEngine:
         for _, shards in self._workers:
             shards.clear()  # a thread still in its round stops at the end of its shard
         self._pool.shutdown()
+
+
+class CancellableDriverEngine(DriverEngine):
+    """Cancelling reaches only Spark jobs, so a fit that takes a while keeps one running."""
+
+    def __init__(self, cluster: Cluster, work: Work, shards: Iterable[Shard], threads: int) -> None:
+        super().__init__(work, shards, threads)
+        self._cluster, self._due = cluster, time.monotonic() + _UNSEEN_SECONDS
+        self._job: Background | None = None
+        self._undo = ExitStack()
+
+    def sums(self, weights: np.ndarray, step: int) -> Sums:
+        if self._job is None and time.monotonic() > self._due:
+            self._job = self._undo.enter_context(idle_job(self._cluster))
+        if self._job and type(self._job.failure) is TrainingError:
+            raise self._job.failure
+        return super().sums(weights, step)
+
+    def close(self) -> None:
+        super().close()
+        self._undo.close()
 
 
 _limiters: list[Any] = []

@@ -25,6 +25,7 @@ from spark_mlp.network.scaling import Moments, Scaling
 from spark_mlp.network.stacker import DataStacker, to_floats
 
 _PARCEL_VALUES = 2**20
+_PARCEL_ROWS = 256
 
 # One row for each parcel. `start` counts the partition's training rows before it, and `rows` its
 # own. The partition's last row has a `start` of -1 and holds its census.
@@ -130,12 +131,8 @@ class Loader:
 
     def _checked(self, batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Block, pa.RecordBatch]]:
         stacker = replace(self.stacker)
-        for batch in map(self._without_weightless, batches):
-            rows = batch.num_rows
-            count = min(rows, len(batch["f0"].values) // _PARCEL_VALUES + 1)
-            for index in range(count):
-                part = batch[rows * index // count : rows * (index + 1) // count]
-                yield self._block(part, stacker), part
+        for batch in _regrouped(map(self._without_weightless, batches)):
+            yield self._block(batch, stacker), batch
 
     def _parcels(
         self, batches: Iterable[pa.RecordBatch], key: int, census: Census
@@ -196,6 +193,22 @@ class Loader:
             found.class_weights = np.bincount(block.labels, block.row_weights).astype(float)
         census.add(found)
         return Parcel(block._replace(features=features), scaling, validation)
+
+
+def _regrouped(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The rows in parcels: small enough for the cache, and long enough to repay their statistics."""
+    waiting, rows, values = [], 0, 0
+    for batch in batches:
+        size = len(batch["f0"].values)
+        count = min(-(-batch.num_rows // _PARCEL_ROWS), size // _PARCEL_VALUES + 1)
+        for index in range(count):
+            waiting.append(batch[len(batch) * index // count : len(batch) * (index + 1) // count])
+            rows, values = rows + len(waiting[-1]), values + size // count
+            if rows >= _PARCEL_ROWS // 2 or values >= 16 * _PARCEL_VALUES:
+                yield from pa.Table.from_batches(waiting).combine_chunks().to_batches()
+                waiting, rows, values = [], 0, 0
+    if waiting:
+        yield from pa.Table.from_batches(waiting).combine_chunks().to_batches()
 
 
 def checked_labels(column: pa.Array, name: str, classes: int | None) -> np.ndarray:

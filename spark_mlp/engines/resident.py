@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 
 import numpy as np
-from pyspark import InheritableThread
 
 from spark_mlp.engines.exchange import Caller, Listener
 from spark_mlp.engines.shelf import Shelf
 from spark_mlp.engines.store import Store
-from spark_mlp.engines.watchdog import Deadline, Interrupted, Jobs, explained
+from spark_mlp.engines.watchdog import Background, Deadline, Interrupted
 from spark_mlp.engines.work import Stored, Work
 from spark_mlp.network.blocks import Sums, add_sums
 
@@ -53,9 +52,7 @@ class ResidentEngine:
         deadline: Deadline,
         patience: float,
     ) -> None:
-        self._deadline, self._jobs = deadline, Jobs(store.cluster)
-        self._failure: Exception | None = None
-        self._idle = False
+        self._deadline, self._idle = deadline, False
         with ExitStack() as undo:
             undo.enter_context(_turn)
             self._start(store, work, tasks(), undo)
@@ -83,17 +80,7 @@ class ResidentEngine:
                 lambda task, stored: [_serve(task, stored, work, caller, shelf)]
             )
         )
-
-        def run() -> None:
-            try:
-                with self._jobs.tagged():
-                    stage.collect()
-            except Exception as error:
-                self._failure = error
-
-        # It inherits the caller's job group and tags, so cancelling those reaches the stage.
-        self._thread = InheritableThread(run, name="spark-mlp-resident", daemon=True)
-        self._thread.start()
+        self._stage = Background(cluster, stage.collect)
         undo.callback(self._end_stage)
 
     def sums(self, weights: np.ndarray, step: int) -> Sums:
@@ -105,10 +92,10 @@ class ResidentEngine:
         self._idle = False
         started = last_busy = glanced = time.monotonic()
         while not self._listener.wait(_GLANCE_SECONDS):
-            if self._failure:
-                raise explained(self._failure) from None
+            if self._stage.failure:
+                raise self._stage.failure from None
             now = time.monotonic()
-            if self._listener.arrived or self._jobs.have_tasks():
+            if self._listener.arrived or self._stage.jobs.have_tasks():
                 last_busy = now
             elif now - last_busy > patience:
                 raise NoSlots(f"The resident engine's tasks got no slots within {patience:.0f} s.")
@@ -122,11 +109,7 @@ class ResidentEngine:
 
     def _end_stage(self) -> None:
         self._listener.dismiss()
-        self._thread.join(5 if self._idle else 0)  # tasks that return keep their warm workers
-        for _ in range(60):  # a job that was still being submitted misses the first cancellation
-            if self._thread.is_alive():
-                self._jobs.cancel()
-                self._thread.join(0.5)
+        self._stage.end(5 if self._idle else 0)  # tasks that return keep their warm workers
 
     def _stop_listening(self) -> None:
         # The port closes at once, but the call waits for any frozen peer's open request.

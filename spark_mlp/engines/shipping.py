@@ -48,8 +48,8 @@ def archive() -> Path:
 
 
 def ship_package(cluster: Cluster) -> None:
-    """Make `import spark_mlp` work in this session's tasks."""
-    versions.allow_vectors_in_udfs(cluster.spark)
+    """Make `import spark_mlp` work in this session's tasks, and Arrow reach them."""
+    versions.set_up_arrow(cluster.spark)
     with _lock:
         if (owner := cluster.sc or cluster.spark) not in _shipped:
             if cluster.sc:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from spark_mlp.engines import choice, costs
-from spark_mlp.engines.driver import DriverEngine
+from spark_mlp.engines.driver import CancellableDriverEngine, DriverEngine
 from spark_mlp.engines.loading import Census
 from spark_mlp.engines.store import CachedStore, Store
 from spark_mlp.engines.tree import ConnectTreeEngine, TreeEngine
@@ -96,7 +96,10 @@ class Supervisor:
             return choice.workers(self.name, store.cluster, self._demand)
 
         if self.name == "driver":
-            return DriverEngine(work, collect_shards(store, work), workers())
+            shards = collect_shards(store, work)
+            if store.cluster.sc is None or store.cluster.dynamic:  # no executor just for sleeping
+                return DriverEngine(work, shards, workers())
+            return CancellableDriverEngine(store.cluster, work, shards, workers())
         if self.name == "resident":
             from spark_mlp.engines.resident import ResidentEngine  # Flight is slow to import
 

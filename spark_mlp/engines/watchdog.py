@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from itertools import count
 from typing import TypeVar
 
+from pyspark import InheritableThread
+
 from spark_mlp.engines import versions
 from spark_mlp.engines.cluster import Cluster
 from spark_mlp.errors import InputError, TrainingError
@@ -71,6 +73,53 @@ class Jobs:
         jobs = filter(None, map(tracker.getJobInfo, versions.jobs_with_tag(sc, self._tag)))
         stages = (tracker.getStageInfo(stage) for job in jobs for stage in job.stageIds)
         return any(stage and stage.numActiveTasks for stage in stages)
+
+
+class Background:
+    """A Spark job in a thread that inherits the caller's job group and tags."""
+
+    def __init__(self, cluster: Cluster, action: Callable[[], object]) -> None:
+        self.jobs = Jobs(cluster)
+        self.failure: Exception | None = None
+
+        def run() -> None:
+            try:
+                with self.jobs.tagged():
+                    action()
+            except Exception as error:
+                self.failure = explained(error)
+
+        self._thread = InheritableThread(run, name="spark-mlp-job", daemon=True)
+        self._thread.start()
+
+    def end(self, grace: float = 0) -> None:
+        """Cancel the job unless it ends by itself within `grace` seconds."""
+        self._thread.join(grace)
+        for _ in range(300):  # a job that was still being submitted misses a cancellation
+            if self._thread.is_alive():
+                self.jobs.cancel()
+                self._thread.join(0.1)
+
+
+@contextmanager
+def idle_job(cluster: Cluster) -> Iterator[Background]:
+    """One sleeping JVM task. It shows work on the driver in Spark's UI, and can be cancelled."""
+    flag, system = f"spark-mlp-{uuid.uuid4().hex}", versions.java_system(cluster.sc)
+    nap = "java_method('java.lang.Thread', 'sleep', 20L)"
+    ended = f"java_method('java.lang.System', 'getProperty', '{flag}')"
+
+    def sleep() -> None:
+        cluster.sc.setLocalProperty("spark.job.interruptOnCancel", "true")
+        cluster.sc.setJobDescription("spark_mlp is training on the driver")
+        cluster.spark.range(0, 2**40, 1, 1).where(f"concat({nap}, {ended}) LIKE '%ended'").first()
+
+    job = Background(cluster, sleep)
+    try:
+        yield job
+    finally:
+        system.setProperty(flag, "ended")  # a local task sees this, which spares Spark's warning
+        job.end(1 if cluster.local else 0)
+        system.clearProperty(flag)
 
 
 def explained(error: Exception) -> Exception:

@@ -24,7 +24,9 @@ def load(x, y, batch_rows, **settings):
     return stored, pickle.loads(last["data"])
 
 
-@given(st.integers(0, 999), st.integers(2, 60), st.integers(1, 60), st.sampled_from([0.03, 0.4, 1]))
+@given(
+    st.integers(0, 999), st.integers(2, 400), st.integers(1, 400), st.sampled_from([0.03, 0.4, 1])
+)
 def test_any_batching_gives_the_standardised_rows_and_their_loss(seed, rows, batch_rows, density):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(rows, 5)) * (rng.random((rows, 5)) < density)
