@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from spark_mlp.cli.metrics import Metrics
-
 _SECONDS_BETWEEN_LINES = 10
 MOST_ROWS = 60
 
@@ -41,7 +39,7 @@ def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.4f}"
 
 
-def show_metrics(metrics: Metrics) -> None:
+def show_metrics(metrics: dict[str, Any]) -> None:
     names = {"accuracy": "accuracy", "logLoss": "log loss", "auc": "AUC"}
     rows = [["", "model", f"baseline (always {metrics['baseline']['label']})"]]
     rows += [

@@ -3,9 +3,12 @@
 import re
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
-from spark_mlp.cli import arguments, console, score, train
+from spark_mlp.cli import arguments, console
 from spark_mlp.cli.session import session
+from spark_mlp.cli.warming import import_all
 from spark_mlp.engines.watchdog import input_error_in
 from spark_mlp.errors import InputError, TrainingError
 
@@ -16,8 +19,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = arguments.parse(sys.argv[1:] if argv is None else argv)
         verbose = args.verbose
-        with console.showing_logs(), session(f"spark-mlp {args.job}", verbose) as spark:
-            (train if args.job == "train" else score).run(spark, args)
+        with ThreadPoolExecutor(1) as pool:  # importing takes a second, and so does starting Spark
+            imported = pool.submit(import_all, job := f"spark_mlp.cli.{args.job}", "clevercsv")
+            with console.showing_logs(), session(f"spark-mlp {args.job}", verbose) as spark:
+                imported.result()
+                import_module(job).run(spark, args)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130

@@ -3,22 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-from scipy.special import logit
 
-from spark_mlp.cli import stages
-from spark_mlp.engines.columns import quoted
-from spark_mlp.tables.encoder import TableEncoderModel
-from spark_mlp.tables.encoding import Encoding
-from spark_mlp.tables.labels import Labels
-from spark_mlp.tables.scanning import summarise
 from spark_mlp.tables.vocabulary import Vocabulary
 
 Metrics = dict[str, Any]
@@ -47,6 +35,7 @@ class Tally:
         return self
 
     def add(self, actual: np.ndarray, predicted: np.ndarray, probabilities: np.ndarray) -> None:
+        self.rows += len(actual)
         self.unknown_labels += int((actual == Vocabulary.UNKNOWN).sum())
         known = actual >= 0
         actual, predicted, probabilities = actual[known], predicted[known], probabilities[known]
@@ -55,7 +44,8 @@ class Tally:
         np.add.at(self.confusion, (actual, predicted), 1)
 
         # The bins are finest near even odds, where a weak model puts all of its rows.
-        odds = np.arcsinh(4 * logit(np.clip(probabilities, _LEAST, 1 - _LEAST))) / 5.7
+        bounded = np.clip(probabilities, _LEAST, 1 - _LEAST)
+        odds = np.arcsinh(4 * np.log(bounded / (1 - bounded))) / 5.7  # within ±1
         places = ((odds + 1) / 2 * bins).astype(int)
         own = (actual[:, None] == np.arange(classes)).astype(int)
         np.add.at(self.ranks, (np.arange(classes), own, places), 1)
@@ -106,32 +96,3 @@ class Tally:
                 if count
             ],
         }
-
-
-def _tally_partition(
-    labels: Labels, encoding: Encoding | None, batches: Iterator[list[pa.Array]]
-) -> Tally:
-    tally = Tally(len(labels.names))
-    for label, index, vectors, *inputs in batches:
-        tally.rows += len(label)
-        probabilities = vectors.flatten().to_numpy().reshape(len(label), -1)
-        tally.add(labels.indices(label), index.to_numpy().astype(int), probabilities)
-        if encoding:
-            tally.surprises += encoding.surprises(*inputs)
-    return tally
-
-
-def tally_of(scored: DataFrame, encoder: TableEncoderModel, surprises: bool = False) -> Tally:
-    """One pass over the classifier's output, which may lack the label."""
-    label = encoder.findLabel(scored)
-    encoding, inputs = Encoding.bind(encoder.treatments, scored) if surprises else (None, [])
-    columns = [
-        (F.lit(None) if label is None else quoted(label)).cast("string"),
-        F.col(stages.INDEX),
-        F.unwrap_udt(F.col(stages.PROBABILITY))["values"],
-    ]
-    total = Tally(len(encoder.labels.names))
-    task = partial(_tally_partition, encoder.labels, encoding)
-    for part in summarise(scored, columns + inputs, task):
-        total += part
-    return total

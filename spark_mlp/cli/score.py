@@ -9,8 +9,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_mlp.cli import console, recipe, stages
-from spark_mlp.cli.metrics import Tally, tally_of
+from spark_mlp.cli.metrics import Tally
 from spark_mlp.cli.outputs import Outputs
+from spark_mlp.cli.scoring import with_scores
+from spark_mlp.cli.warming import warming_worker
 from spark_mlp.engines.columns import is_vector, quoted
 from spark_mlp.errors import InputError
 from spark_mlp.solvers.monitor import log
@@ -24,27 +26,23 @@ def run(spark: SparkSession, args: argparse.Namespace) -> None:
     settings = recipe.load(spark, args)
     read = {"--input": args.input, "--model": args.model, "--config": args.config}
     written = {"--output": args.output, "--metrics": args.metrics}
-    outputs = Outputs(spark, read, written, args.overwrite)
-    encoder, network, decoder = stages.load(spark, args.model)
-    table = read_table(
-        spark, args.input, numbered=_are_numbered(encoder.inputColumns), **settings.read
-    )
-    outputs.check_not_read(table.inputFiles())
-    _check_positions(table.columns, encoder)
+    with warming_worker(spark):
+        outputs = Outputs(spark, read, written, args.overwrite)
+        encoder, network, decoder = stages.load(spark, args.model)
+        table = read_table(
+            spark, args.input, numbered=_are_numbered(encoder.inputColumns), **settings.read
+        )
+        outputs.check_not_read(table.inputFiles())
+        _check_positions(table.columns, encoder)
 
-    scored = network.transform(encoder.transform(table)).drop(stages.FEATURES, stages.LABEL)
-    decoder.setParams(prefix=args.prefix)
-    if args.output_format == "csv":
-        _keep_from_formulas(decoder)
-    decoded = decoder.transform(scored)
+        scored, tally = with_scores(table, encoder, network)
+        decoder.setParams(prefix=args.prefix)
+        if args.output_format == "csv":
+            _keep_from_formulas(decoder)
+        decoded = decoder.transform(scored)
     with outputs.replacing("--output") as draft:
-        scored.persist()
-        try:
-            _write(decoded, args.output_format, draft)
-            tally = tally_of(scored, encoder, surprises=True)
-        finally:
-            scored.unpersist()
-    results = _report(tally, encoder, args.output)
+        _write(decoded, args.output_format, draft)
+    results = _report(tally.value, encoder, args.output)
     if args.metrics:
         outputs.write_json(args.metrics, results)
 

@@ -3,6 +3,7 @@
 from pyspark.ml import PipelineModel
 from pyspark.sql import SparkSession
 
+from spark_mlp.cli.scoring import INDEX, PROBABILITY
 from spark_mlp.errors import InputError
 from spark_mlp.ml.model import MultilayerPerceptronClassificationModel as Network
 from spark_mlp.ml.persistence import load_pipeline
@@ -10,7 +11,6 @@ from spark_mlp.tables import LabelDecoder, TableEncoderModel
 
 # Working columns, named so that they meet none of the user's.
 FEATURES, LABEL = "_spark_mlp_features", "_spark_mlp_label"
-PROBABILITY, INDEX = "_spark_mlp_probability", "_spark_mlp_index"
 
 ENCODER_COLUMNS = {"featuresCol": FEATURES, "indexedLabelCol": LABEL}
 DECODER_COLUMNS = {"probabilityCol": PROBABILITY, "predictionCol": INDEX}
@@ -28,8 +28,6 @@ def assemble(encoder: TableEncoderModel, network: Network) -> PipelineModel:
 def load(spark: SparkSession, path: str) -> tuple[TableEncoderModel, Network, LabelDecoder]:
     match load_pipeline(spark, path, _CLASSES).stages:
         case [TableEncoderModel() as encoder, Network() as network, LabelDecoder() as decoder]:
-            encoder.setParams(**ENCODER_COLUMNS)
-            network.setParams(embeddingCol="", **NETWORK_COLUMNS)
             return encoder, network, decoder.setParams(dropCols=[], **DECODER_COLUMNS)
     expected = ", ".join(kind.__name__ for kind in _CLASSES)
     raise InputError(f"{path!r} is not a model for this job: its stages must be {expected}.")

@@ -9,8 +9,10 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from spark_mlp.cli import console, leaks, recipe, stages
-from spark_mlp.cli.metrics import Metrics, tally_of
+from spark_mlp.cli.metrics import Metrics
 from spark_mlp.cli.outputs import Outputs
+from spark_mlp.cli.scoring import INDEX, with_scores
+from spark_mlp.cli.warming import warming_worker
 from spark_mlp.errors import InputError
 from spark_mlp.ml.model import MultilayerPerceptronClassificationModel as Network
 from spark_mlp.ml.persistence import save_pipeline
@@ -28,13 +30,14 @@ _ROLES = {"weightCol": "DOUBLE", "validationIndicatorCol": "BOOLEAN"}
 def run(spark: SparkSession, args: argparse.Namespace) -> None:
     settings = recipe.load(spark, args)
     written = {"--model": args.model, "--metrics": args.metrics, "--report": args.report}
-    outputs = Outputs(
-        spark, {"--input": args.input, "--config": args.config}, written, args.overwrite
-    )
-    numbered = bool(re.fullmatch(r"_c\d+", settings.job.getOrDefault("label")))
-    table = read_table(spark, args.input, numbered=numbered, **settings.read)
-    outputs.check_not_read(table.inputFiles())
-    job = _Training(settings, table.columns, args.drop)
+    with warming_worker(spark):
+        outputs = Outputs(
+            spark, {"--input": args.input, "--config": args.config}, written, args.overwrite
+        )
+        numbered = bool(re.fullmatch(r"_c\d+", settings.job.getOrDefault("label")))
+        table = read_table(spark, args.input, numbered=numbered, **settings.read)
+        outputs.check_not_read(table.inputFiles())
+        job = _Training(settings, table.columns, args.drop)
 
     # The text is parsed once, and each row's draw is fixed with it.
     seed = settings.classifier.getSeed() % 2**31
@@ -153,8 +156,9 @@ class _Training:
         self._found.setdefault("learningCurves", curves)
 
     def _test(self, held_out: DataFrame, importances: bool) -> None:
-        encoded, labels = self.encoder.transform(held_out), self.encoder.labels
-        tally = tally_of(self.network.transform(encoded), self.encoder)
+        scored, total = with_scores(held_out, self.encoder, self.network)
+        scored.select(INDEX).write.format("noop").mode("overwrite").save()
+        tally, labels = total.value, self.encoder.labels
         metrics = tally.metrics(labels.names, np.array(labels.counts) - tally.class_rows)
         assert metrics is not None
         self._found = {"testRows": metrics.pop("rows")} | metrics | self._found
@@ -167,7 +171,7 @@ class _Training:
             vectors = [t.column for t in self.encoder.treatments if t.kind == "vector"]
             if vectors == list(groups) and len(groups[vectors[0]]) <= 1000:
                 groups = {f"{vectors[0]}[{place}]": [place] for place in groups[vectors[0]]}
-            features = encoded.select(stages.FEATURES, stages.LABEL)
+            features = self.encoder.transform(held_out).select(stages.FEATURES, stages.LABEL)
             shares = self.network.featureImportances(features, list(groups.values()))
             self._found["importances"] = dict(zip(groups, shares.tolist()))
 

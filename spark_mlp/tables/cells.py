@@ -9,10 +9,8 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.tseries.api import guess_datetime_format
 
 _MARKERS = ["", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"]
 _TRUE, _FALSE = ["true", "t", "yes", "y", "1", "1.0"], ["false", "f", "no", "n", "0", "0.0"]
@@ -112,6 +110,9 @@ def unit_of(text: pa.Array) -> str:
 
 def _moments(text: pa.Array, day_first: bool) -> np.ndarray:
     """Try the first cell's format on all, since parsing cells one by one is far slower."""
+    import pandas as pd  # slow to import, and only dates need it
+    from pandas.tseries.api import guess_datetime_format
+
     cells, days = text.to_pandas(), np.full(len(text), np.nan)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

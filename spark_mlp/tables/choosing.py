@@ -21,7 +21,7 @@ from spark_mlp.tables.treatments import (
 from spark_mlp.tables.vocabulary import merged
 
 _READABLE = 0.75  # the share of cells that must be numbers or dates for the column to be
-_RANK_KNOTS = 32
+_RANK_KNOTS, _PEAKS = 32, 9
 _BLANKS = r"(?i)^([-–—.]+|none|nil|missing|unknown|[+-]?inf(inity)?|#[a-z/0]+[!?])$"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key))$|[a-z]I[dD]$")
 _COUNTER_NAME = re.compile(r"(?i)(^|[\W_])(no|nr|num|number|index|idx|row|unnamed|c0)\b")
@@ -142,8 +142,16 @@ def treat(profile: Profile, kind: str, max_categories: int, bins: int | None) ->
         raise InputError(f"Column {profile.column!r} holds {max(-low, high):g}; repair or drop it.")
     knots = _knots(rows, _RANK_KNOTS if bins is None else bins)
     ranks = ((np.cumsum(rows) - rows / 2) / rows.sum())[knots].tolist() if bins is None else []
+    peaks = _PEAKS if bins is None and len(values) > 20 else 0
     gaps = _gaps(profile, unreadable)
-    fitted = (median, values[knots].tolist(), ranks, bool(missing), list(profile.conventions))
+    fitted = (
+        median,
+        values[knots].tolist(),
+        ranks,
+        peaks,
+        bool(missing),
+        list(profile.conventions),
+    )
     if kind == "boolean":
         return Boolean(profile.column, f"{rows @ values / rows.sum():.0%} true{gaps}", *fitted)
     if kind == "date":

@@ -5,7 +5,7 @@ from pyspark.ml.param import TypeConverters
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_mlp.engines.columns import find
+from spark_mlp.engines.columns import find, is_vector
 from spark_mlp.errors import InputError
 from spark_mlp.ml.declaring import TEXT, Declared, Rule, Setting
 from spark_mlp.ml.persistence import Persistent
@@ -20,7 +20,9 @@ class LabelDecoder(Transformer, Declared, Persistent):
     spellings = Setting("what to write as each class's prediction; unset, its name", _NAMES)
     labelType = Setting("the SQL type of the training label", TEXT, "string")
     predictionCol = Setting("the input column of class indices", TEXT, "prediction")
-    probabilityCol = Setting("the input column of probability vectors", TEXT, "probability")
+    probabilityCol = Setting(
+        "the input column of probability vectors or arrays", TEXT, "probability"
+    )
     prefix = Setting("what to put before the name of each output column", TEXT, "")
     dropCols = Setting("working columns of earlier stages, to remove", _NAMES, [])
 
@@ -38,7 +40,7 @@ class LabelDecoder(Transformer, Declared, Persistent):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         inputs = {param: self._value(param) for param in ("predictionCol", "probabilityCol")}
-        index, vector = (find(dataset, name, param)[0] for param, name in inputs.items())
+        (index, _), (vector, field) = (find(dataset, name, param) for param, name in inputs.items())
         spent, outputs = [*inputs.values(), *self._value("dropCols")], self.outputCols
         kept = {name.lower() for name in dataset.columns if name not in spent}
         if clash := next((name for name in outputs if name.lower() in kept), None):
@@ -48,7 +50,7 @@ class LabelDecoder(Transformer, Declared, Persistent):
             )
         names = F.array(*map(F.lit, self._value("spellings") or self._value("labels")))
         label = names[index.cast("int")].cast(self._value("labelType"))
-        probabilities = F.unwrap_udt(vector)["values"]
+        probabilities = F.unwrap_udt(vector)["values"] if is_vector(field.dataType) else vector
         values = [label, *(probabilities[place] for place in range(len(outputs) - 1))]
         decoded = dataset.withColumns(dict(zip(outputs, values)))
         return decoded.drop(*(name for name in spent if name not in outputs))

@@ -71,23 +71,22 @@ class Encoding:
             yield vector, vector.stack(rest[:count], open_ended)
             del rest[:count]
 
-    def surprises(self, *arrays: pa.Array) -> Counter[tuple[str, str]]:
-        """Cells by column and by what is wrong with them."""
-        found = ((t.column, surprises) for t, (_, surprises) in self._encoded(arrays))
-        return Counter({(c, what): n for c, each in found for what, n in each.items() if n})
-
-    def matrix(self, *arrays: pa.Array) -> Array:
-        """Dense, unless most of a wide row is zeros."""
-        treatments = [entry[0] for entry in self.scalars + self.vectors]
-        width = sum(treatment.width for treatment in treatments)
-        blocks = (block for _, (block, _) in self._encoded(arrays))
-        if width > 4 * sum(treatment.filled for treatment in treatments) + 64:
-            return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
-        return np.hstack([b if isinstance(b, np.ndarray) else b.toarray() for b in blocks])
+    def matrix(self, *arrays: pa.Array) -> tuple[Array, Counter[tuple[str, str]]]:
+        """The features, and a count of the surprising cells by column and by problem."""
+        blocks, surprises, width, filled = [], Counter[tuple[str, str]](), 0, 0
+        for treatment, (block, found) in self._encoded(arrays):
+            blocks.append(block)
+            width, filled = width + treatment.width, filled + treatment.filled
+            surprises.update({(treatment.column, what): n for what, n in found.items() if n})
+        if width > 4 * filled + 64:
+            return sparse.hstack([sparse.csr_array(b) for b in blocks], format="csr"), surprises
+        return np.hstack(
+            [b if isinstance(b, np.ndarray) else b.toarray() for b in blocks]
+        ), surprises
 
     def features(self, *arrays: pa.Array) -> pa.StructArray:
         """The rows as the struct that stores a Spark vector."""
-        matrix = self.matrix(*arrays)
+        matrix, _ = self.matrix(*arrays)
         rows, width = matrix.shape
         if dense := isinstance(matrix, np.ndarray):
             offsets, values = np.arange(rows + 1, dtype=np.int32) * width, matrix.ravel()

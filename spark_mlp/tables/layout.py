@@ -26,7 +26,9 @@ def _sniff(lines: list[str], options: ReadOptions) -> tuple[str, str, str]:
 
     ends = np.cumsum([len(line) for line in lines[:100]])
     sample = "\n".join(lines[: max(5, int((ends < 8192).sum()))]) + "\n"
-    dialect = clevercsv.Sniffer().sniff(sample.replace("\0", ""), list(options.delimiter or _DELIMITERS))
+    dialect = clevercsv.Sniffer().sniff(
+        sample.replace("\0", ""), list(options.delimiter or _DELIMITERS)
+    )
     delimiter = options.delimiter or (dialect.delimiter if dialect else "") or ","
     single = dialect and dialect.quotechar == "'" and not any('"' in line for line in lines)
     quote = options.quote or ("'" if single else '"')

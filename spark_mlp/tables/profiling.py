@@ -122,6 +122,6 @@ class Survey:
 
 def _bins(profile: Profile, columns: int) -> int | None:
     """Few rows do better with a rank than with bins, and many columns leave room for neither."""
-    if columns > 256:
-        return 1
-    return min(8, 512 // columns) if profile.rows.sum() >= 2000 else None
+    if profile.rows.sum() + profile.missing < 2000:
+        return None if columns <= 50 else 1
+    return min(8, max(512 // columns, 1))

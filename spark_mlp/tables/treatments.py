@@ -56,16 +56,18 @@ class Number(Treatment):
     knots: list[float]
     """From the least value in training to the greatest."""
     ranks: list[float]
-    """If given, the position is one feature that has these values at the knots. Otherwise each
-    gap between knots has a feature, which rises from 0 to 1 across it."""
+    """If given, a value's position is its rank, which has these values at the knots. Otherwise
+    each gap between knots has a feature, which rises from 0 to 1 across it."""
+    peaks: int
+    """Features that are 1 at evenly spaced ranks, and fall to 0 at the next."""
     flags_missing: bool
     conventions: list[str] = field(default_factory=list)
     unit: str = ""
 
     @property
     def width(self) -> int:
-        positions = 0 if len(self.knots) == 2 else 1 if self.ranks else len(self.knots) - 1
-        return 1 + positions + self.flags_missing
+        gaps = len(self.knots) - 1
+        return 1 + (1 + self.peaks if self.ranks else gaps * (gaps > 1)) + self.flags_missing
 
     def read(self, text: pa.Array, conventions: Conventions) -> np.ndarray:
         return cells.numbers(text, conventions.decimal, self.unit)
@@ -81,9 +83,11 @@ class Number(Treatment):
         given = np.where(missing, self.fill, values)
         bounded = np.clip(given, low - span, high + span)
         features = [(bounded - self.fill) / span, *self.cyclic(values)]
-        if len(knots := np.array(self.knots)) > 2 and self.ranks:
-            features.append(np.interp(bounded, knots, self.ranks))
-        elif len(knots) > 2:
+        if self.ranks:
+            rank = np.interp(bounded, self.knots, self.ranks)[:, None]
+            distances = np.abs(rank * (self.peaks - 1) - np.arange(self.peaks))
+            features += [rank, np.maximum(1 - distances, 0) * ~missing[:, None]]
+        elif len(knots := np.array(self.knots)) > 2:
             features.append(np.clip((bounded[:, None] - knots[:-1]) / np.diff(knots), 0, 1))
         surprises = {
             f"unreadable {self.kind}s": int(missing.sum()) - text.null_count,
