@@ -29,7 +29,8 @@ RESULTS = Path(__file__).parents[1] / "build" / "bench"
 def session(master="local[2]", **settings):
     """MLlib gets Debian's OpenBLAS with one thread a task: its fastest set-up."""
     library = next(data.debian("libopenblas0-pthread").rglob("openblas-pthread"))
-    os.environ.update(LD_LIBRARY_PATH=str(library), PYSPARK_PYTHON=sys.executable)
+    os.environ["LD_LIBRARY_PATH"] = str(library)
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # our own numpy has loaded already
     defaults = {

@@ -55,7 +55,8 @@ def fits(spark, names):
                 "fit": _name(name, layers), "engine": key, "ours s": seconds, "MLlib s": theirs[0],
                 "ratio": theirs[0] / seconds, "target": least and f"{least}x {verdict(met)}",
                 "over best engine": seconds / best if key == "auto" else None,
-                "accuracy": share, "MLlib accuracy": theirs[1], "MB": megabytes, "MLlib MB": theirs[2],
+                "accuracy": share, "MLlib accuracy": theirs[1],
+                "MB": megabytes, "MLlib MB": theirs[2],
             }  # fmt: skip
         spark.catalog.clearCache()
 
@@ -76,8 +77,9 @@ def scores(spark):
                 )
             ratio = seconds[1] / seconds[0]
             yield {
-                "score": _name(name, layers), "output": what, "ours s": seconds[0], "MLlib s": seconds[1],
-                "ratio": ratio, "target": f"{target}x {verdict(ratio >= target)}" if columns == "*" else None,
+                "score": _name(name, layers), "output": what, "ours s": seconds[0],
+                "MLlib s": seconds[1], "ratio": ratio,
+                "target": f"{target}x {verdict(ratio >= target)}" if columns == "*" else None,
             }  # fmt: skip
         spark.catalog.clearCache()
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 import textwrap
 from itertools import pairwise
 from pathlib import Path
@@ -63,3 +64,12 @@ def run_python(code, cwd, check=True, **environment):
     )
     assert not check or done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
     return done
+
+
+def bare_python(folder):
+    """A Python for executors that has our dependencies, but not our package."""
+    python, libraries = Path(folder, "python"), sysconfig.get_path("purelib")
+    command = f'PYTHONPATH="$PYTHONPATH:{libraries}" exec "{sys.executable}" -S "$@"'
+    python.write_text(f"#!/bin/sh\n{command}\n")
+    python.chmod(0o755)
+    return str(python)

@@ -7,9 +7,9 @@ from pyspark.sql import types as T
 from spark_mlp.errors import InputError, suggestion
 
 
-def quoted(name: str) -> Column:
-    """The top-level column of this name, whatever dots or backticks it holds."""
-    return F.col("`" + name.replace("`", "``") + "`")
+def quoted(*path: str) -> Column:
+    """The column of this name, whatever dots or backticks it holds; then its struct fields."""
+    return F.col(".".join("`" + name.replace("`", "``") + "`" for name in path))
 
 
 def _field(schema: T.DataType, name: str) -> T.StructField | None:
@@ -18,18 +18,23 @@ def _field(schema: T.DataType, name: str) -> T.StructField | None:
     return next(iter(exact or [f for f in fields if f.name.lower() == name.lower()]), None)
 
 
-def find(df: DataFrame, name: str, param: str) -> tuple[Column, T.StructField]:
-    """The column of this name or, failing that, the struct field on this dotted path."""
+def _path(df: DataFrame, name: str, param: str) -> list[T.StructField]:
+    """The column of this name or, failing that, the struct fields on this dotted path."""
     if field := _field(df.schema, name) or _field(df.schema, name.strip("`")):
-        return quoted(field.name), field
+        return [field]
     parent, _, child = name.rpartition(".")
     if parent and _field(df.schema, name.partition(".")[0]):
-        column, field = find(df, parent, param)
-        if field := _field(field.dataType, child):
-            return column[field.name], field
+        path = _path(df, parent, param)
+        if field := _field(path[-1].dataType, child):
+            return [*path, field]
     raise InputError(
         f"{param} is {name!r}, but there is no such column. {suggestion(name, df.columns)}"
     )
+
+
+def find(df: DataFrame, name: str, param: str) -> tuple[Column, T.StructField]:
+    path = _path(df, name, param)
+    return quoted(*(field.name for field in path)), path[-1]
 
 
 def numeric(df: DataFrame, name: str, param: str) -> Column:
@@ -67,7 +72,7 @@ def features(df: DataFrame, name: str) -> list[Column]:
 
 def declared(df: DataFrame, name: str, param: str) -> int | None:
     """The width of a vector column, or the classes of a label, if ML's metadata gives it."""
-    attributes = find(df, name, param)[1].metadata.get("ml_attr", {})
+    attributes = _path(df, name, param)[-1].metadata.get("ml_attr", {})
     return (
         attributes.get("num_attrs")
         or attributes.get("num_vals")
@@ -78,7 +83,7 @@ def declared(df: DataFrame, name: str, param: str) -> int | None:
 
 def has(df: DataFrame, name: str | None) -> bool:
     try:
-        return bool(name and find(df, name, ""))
+        return bool(name and _path(df, name, ""))
     except InputError:
         return False
 

@@ -90,7 +90,10 @@ class Census:
         elif (ours := len(self.moments.mean)) == (theirs := len(other.moments.mean)):
             self.moments = self.moments.merge(other.moments)
         else:
-            self.error = f"The features have {ours} values in some rows and {theirs} in others. Every row needs the same number."
+            self.error = (
+                f"The features have {ours} values in some rows and {theirs} in others. "
+                "Every row needs the same number."
+            )
         return self
 
 
@@ -196,7 +199,7 @@ class Loader:
 
 
 def _regrouped(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """The rows in parcels: small enough for the cache, and long enough to repay their statistics."""
+    """The rows in parcels: small enough for the cache, long enough to repay their statistics."""
     waiting, rows, values = [], 0, 0
     for batch in batches:
         size = len(batch["f0"].values)
@@ -219,7 +222,7 @@ def checked_labels(column: pa.Array, name: str, classes: int | None) -> np.ndarr
         if classes
         else f"at most {limit:,} classes are supported"
     )
-    rule = f"labels must be whole numbers from 0 to {limit - 1} ({bound}). StringIndexer makes such labels."
+    rule = f"labels must be whole numbers from 0 to {limit - 1} ({bound}). Use StringIndexer."
     _require(usable, labels, name, rule)
     return labels.astype(np.int32)
 

@@ -26,7 +26,7 @@ class NoSlots(Interrupted):
 
 def _serve(
     task: int, stored: Iterable[Stored], work: Work, caller: Caller, shelf: Shelf | None
-) -> None:
+) -> list[None]:
     def prepare() -> Callable[[np.ndarray, int], Sums]:
         if shelf is None:
             shards = list(work.shards(stored))
@@ -39,6 +39,7 @@ def _serve(
         return lambda weights, step: work.narrowed(work.sums(shards, weights, step))
 
     caller.serve(task, prepare)
+    return []
 
 
 class ResidentEngine:
@@ -76,9 +77,7 @@ class ResidentEngine:
         stage = (
             store.spread(tasks)
             .barrier()
-            .mapPartitionsWithIndex(
-                lambda task, stored: [_serve(task, stored, work, caller, shelf)]
-            )
+            .mapPartitionsWithIndex(lambda task, stored: _serve(task, stored, work, caller, shelf))
         )
         self._stage = Background(cluster, stage.collect)
         undo.callback(self._end_stage)

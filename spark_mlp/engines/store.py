@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import pickle
 import time
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -160,10 +161,12 @@ class CachedStore(Store):
 
     def fill(self, selected: DataFrame, tasks: int) -> None:
         if self._frame is None:
-            loader, unique = self.source.loader, Shelf(None).name  # or two fits would share a cache
-            frame = selected.mapInArrow(
-                lambda batches, _=unique: loader.run(batches, None), loading.SCHEMA
-            )  # type: ignore[misc]
+            loader, unique = self.source.loader, uuid.uuid4()  # or two fits would share a cache
+
+            def task(batches: Iterable[pa.RecordBatch], _: Any = unique) -> Iterator[Any]:
+                return loader.run(batches, None)
+
+            frame = selected.mapInArrow(task, loading.SCHEMA)
             self._frame = frame.persist(StorageLevel.DISK_ONLY)
         self.census = gather(self._frame.where("start < 0"), tasks, _add_censuses)
 

@@ -45,7 +45,7 @@ def collect_shards(store: Store, work: Work) -> list[Shard]:
 
 
 class Supervisor:
-    """An engine that recovers. `name` is the one in use, and `store` stays the caller's to close."""
+    """An engine that recovers. `name` is the one in use; the caller closes `store`."""
 
     def __init__(self, store: Store, work: Work, requested: str, rounds: int) -> None:
         self._given = self.store = store

@@ -2,7 +2,7 @@
 
 from pyspark.sql import DataFrame
 
-from spark_mlp.engines import choice, columns
+from spark_mlp.engines import choice
 from spark_mlp.engines.cluster import Cluster
 from spark_mlp.engines.loading import Loader
 from spark_mlp.engines.store import Source
@@ -74,5 +74,4 @@ def source_for(params: PerceptronParams, df: DataFrame) -> Source:
         fraction,
         params.getSeed() % 2**64 if fraction else 0,
     )
-    columns.find(df, params.getLabelCol(), "labelCol")
     return Source(df, loader, params.getValidationIndicatorCol(), bool(params.getCheckpointDir()))

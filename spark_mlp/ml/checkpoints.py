@@ -76,7 +76,7 @@ class Checkpoints:
             self._files.delete(self._path(self._numbers.pop(0)))
 
     def resume(self) -> tuple[State, Scaling, dict[str, Any]] | None:
-        """The newest whole checkpoint: the state, the scaling that its weights expect, the notes."""
+        """The newest whole checkpoint: its state, the scaling of its weights, and its notes."""
         while self._numbers:
             path = self._path(self._numbers[-1])
             try:

@@ -98,10 +98,6 @@ def measure(
     tasks = max(1, min(Cluster(df.sparkSession).slots(), int(wanted) // _TASK_ROWS))
     sample = selected.sample(fraction=wanted / rows, seed=seed).repartition(tasks)
     with unwrapped():
-        rises = gather(
-            sample.mapInArrow(task, loading.SCHEMA),
-            tasks,
-            lambda parts: sum(parts, np.zeros(count)),
-        )
-    gains = np.maximum(rises, 0)
+        rises: Any = gather(sample.mapInArrow(task, loading.SCHEMA), tasks, sum)
+    gains = np.maximum(rises, np.zeros(count))
     return gains / (gains.sum() or 1)

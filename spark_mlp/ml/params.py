@@ -6,15 +6,30 @@ from typing import Any
 import numpy as np
 from pyspark.ml.param import TypeConverters as To
 from pyspark.ml.param.shared import (
-    HasFeaturesCol, HasLabelCol, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol,
-    HasThresholds, HasWeightCol,
+    HasFeaturesCol,
+    HasLabelCol,
+    HasPredictionCol,
+    HasProbabilityCol,
+    HasRawPredictionCol,
+    HasThresholds,
+    HasWeightCol,
 )  # fmt: skip
 
 from spark_mlp.engines.choice import ENGINES
 from spark_mlp.graph.activations import ACTIVATIONS
 from spark_mlp.graph.nodes import Node
 from spark_mlp.ml.declaring import (
-    COUNT, FLAG, NOT_NEGATIVE, POSITIVE, SHARE, TEXT, Declared, Rule, Setting, one_of, setter,
+    COUNT,
+    FLAG,
+    NOT_NEGATIVE,
+    POSITIVE,
+    SHARE,
+    TEXT,
+    Declared,
+    Rule,
+    Setting,
+    one_of,
+    setter,
 )  # fmt: skip
 from spark_mlp.network.limits import MAX_WEIGHTS
 from spark_mlp.network.topology import FeedForwardTopology

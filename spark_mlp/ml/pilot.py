@@ -1,6 +1,6 @@
 """Trial fits on the driver that tell how long small data can be trained on before it overfits.
 
-The data's shape cannot tell that: 1,000 clean rows want a long run, and 1,000 noisy ones a short one.
+Its shape cannot tell that: 1,000 clean rows want a long run, and 1,000 noisy ones a short one.
 """
 
 import math

@@ -28,7 +28,7 @@ class Facts:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Its fields are named for the params that they fill. The last two are None for full batches."""
+    """Fields are named for the params that they fill. The last two are None for full batches."""
 
     layers: list[int] | None
     maxIter: int

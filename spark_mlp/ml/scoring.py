@@ -24,7 +24,8 @@ def thresholds_of(params: PerceptronParams, topology: FeedForwardTopology) -> np
         return None
     if len(given) != topology.numClasses:
         raise InputError(
-            f"thresholds has {len(given)} values, but the network has {topology.numClasses} classes."
+            f"thresholds has {len(given)} values, but the network has "
+            f"{topology.numClasses} classes."
         )
     return np.array(given)
 

@@ -42,7 +42,10 @@ class MultilayerPerceptronClassificationSummary:
                 model._set(**{role: f"{role[:-3]}_{uuid.uuid4().hex[:8]}"})
         self.labelCol, self.predictionCol = model.getLabelCol(), model.getPredictionCol()
         self.weightCol = model._value("weightCol") or ""
-        self._label = columns.numeric(df, self.labelCol, "labelCol")
+
+    @cached_property
+    def _label(self) -> Column:
+        return columns.numeric(self._df, self.labelCol, "labelCol")
 
     @cached_property
     def predictions(self) -> DataFrame:

@@ -19,11 +19,11 @@ from spark_mlp.ml.checking import check_fits_network
 from spark_mlp.ml.checkpoints import Checkpoints
 from spark_mlp.ml.params import PerceptronParams
 from spark_mlp.ml.recipe import Facts, Recipe
-from spark_mlp.network.trained import Network
 from spark_mlp.ml.solving import batches_for, solve, topology_for
 from spark_mlp.network import folding
 from spark_mlp.network.scaling import Scaling
 from spark_mlp.network.topology import FeedForwardTopology
+from spark_mlp.network.trained import Network
 from spark_mlp.solvers.monitor import Monitor, State, log
 
 

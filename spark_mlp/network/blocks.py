@@ -27,10 +27,12 @@ class Block(NamedTuple):
 
     def take(self, rows: slice | np.ndarray) -> Block:
         """The chosen rows; for a slice of dense rows, a view."""
-        weights = self.row_weights
-        return Block(
-            self.features[rows], self.labels[rows], None if weights is None else weights[rows]
-        )
+        features, labels, weights = self
+        if isinstance(features, np.ndarray) and not isinstance(rows, slice):
+            features = features.take(rows, axis=0)  # faster than indexing
+        else:
+            features = features[rows]
+        return Block(features, labels[rows], None if weights is None else weights[rows])
 
 
 class Sums(NamedTuple):

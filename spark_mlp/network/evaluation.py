@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 def _spans(features: Array, widest: int, training: bool) -> Iterator[slice]:
     """Even blocks: long enough for BLAS and short enough for the cache."""
     rows, width = features.shape
-    longest = min(max(2**17 // widest, 1024), 8192) if training else max(2**16 // widest, 256)
+    if training:
+        longest = min(max(2**18 // max(widest, width), 1024), 2**15)
+    else:
+        longest = max(2**16 // widest, 256)
     if not isinstance(features, np.ndarray):
         # A block's gradient is dense however sparse its rows are, so cover many values with each.
         longest = max(longest, 4 * width * rows // max(features.nnz, 1))

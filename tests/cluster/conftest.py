@@ -1,8 +1,6 @@
 """These tests start real executors, so they run in a pytest process of their own."""
 
 import os
-import sys
-import sysconfig
 import time
 from contextlib import contextmanager
 
@@ -10,19 +8,15 @@ import pyspark
 import pytest
 from pyspark.sql import SparkSession
 
+from tests.samples import bare_python
+
 
 @pytest.fixture(scope="session")
 def start_cluster(tmp_path_factory):
-    """Executors get a Python that has our dependencies, but not our package."""
-    python = tmp_path_factory.mktemp("bin") / "python"
-    libraries = sysconfig.get_path("purelib")
-    python.write_text(
-        f'#!/bin/sh\nPYTHONPATH="$PYTHONPATH:{libraries}" exec "{sys.executable}" -S "$@"\n'
-    )
-    python.chmod(0o755)
+    python = bare_python(tmp_path_factory.mktemp("bin"))
     os.environ.pop("PYTHONPATH", None)
     os.environ.update(
-        SPARK_HOME=pyspark.__path__[0], SPARK_SCALA_VERSION="2.13", PYSPARK_PYTHON=str(python)
+        SPARK_HOME=pyspark.__path__[0], SPARK_SCALA_VERSION="2.13", PYSPARK_PYTHON=python
     )
 
     @contextmanager

@@ -23,9 +23,7 @@ X, Y = clusters()
 
 @pytest.fixture(scope="module")
 def spark():
-    session = (
-        SparkSession.builder.remote("local[2]").config("spark.ui.enabled", "false").getOrCreate()
-    )
+    session = SparkSession.builder.remote("local[2]").getOrCreate()
     session.conf.set("spark.mlp.tasks", "2")
     yield session
     session.stop()
