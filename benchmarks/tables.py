@@ -78,25 +78,28 @@ def accuracy(folder: Path, work: Path) -> None:
 class Cost(NamedTuple):
     seconds: float
     python_megabytes: float
-    """The driver's peak."""
+    """The driver's peak, without the pages of mapped files, which the system may drop."""
+    mapped_megabytes: float
     jvm_megabytes: float
 
 
 def _submit(*argv: object) -> Cost:
-    started, peaks = time.perf_counter(), [0, 0]
+    started, peaks = time.perf_counter(), [0, 0, 0]
     with tempfile.TemporaryFile("w+") as log:
         command = ["spark-submit", *map(str, argv)]
         jvm = psutil.Popen(command, env=environment(), stdout=log, stderr=subprocess.STDOUT)
         while jvm.poll() is None:
             with suppress(psutil.Error):
                 drivers = [p for p in jvm.children() if any(a.endswith(".py") for a in p.cmdline())]
-                sizes = [sum(p.memory_info().rss for p in drivers), jvm.memory_info().rss]
+                memory = [driver.memory_info() for driver in drivers]
+                mapped = sum(getattr(each, "shared", 0) for each in memory)
+                sizes = [sum(each.rss for each in memory) - mapped, mapped, jvm.memory_info().rss]
                 peaks = list(map(max, peaks, sizes))
             time.sleep(0.05)
         if jvm.returncode:
             log.seek(0)
             sys.exit(log.read())
-    return Cost(time.perf_counter() - started, peaks[0] / 2**20, peaks[1] / 2**20)
+    return Cost(time.perf_counter() - started, *(peak / 2**20 for peak in peaks))
 
 
 def _jobs(table: Path, work: Path) -> dict[str, list[object]]:
@@ -160,7 +163,8 @@ def scale(folder: Path, work: Path, sizes: list[int]) -> None:
                 f"{name} {megabytes:,} MB, {rows:,} rows: {cost.seconds:.0f} s, "
                 f"{cost.seconds / rows * 1e6:.1f} µs a row, "
                 f"parsed {_rows_parsed(events) / rows:.2f} times, "
-                f"driver Python {cost.python_megabytes:.0f} MB, JVM {cost.jvm_megabytes:.0f} MB",
+                f"driver Python {cost.python_megabytes:.0f} MB "
+                f"and {cost.mapped_megabytes:.0f} MB mapped, JVM {cost.jvm_megabytes:.0f} MB",
                 flush=True,
             )
             shutil.rmtree(events)

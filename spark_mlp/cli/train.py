@@ -47,7 +47,7 @@ def run(spark: SparkSession, args: argparse.Namespace) -> None:
     finally:
         table.unpersist()
 
-    results = job.results() | {"input": args.input}
+    results = job.results() | {"input": re.sub("://[^/]*:[^@]*@", "://", args.input)}  # no password
     if args.report:
         from spark_mlp.cli.report import render
 

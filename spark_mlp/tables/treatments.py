@@ -84,6 +84,7 @@ class Number(Treatment):
         bounded = np.clip(given, low - span, high + span)
         features = [(bounded - self.fill) / span, *self.cyclic(values)]
         if self.ranks:
+            features[0] += 2  # the classifier fully standardises only what is seldom zero
             rank = np.interp(bounded, self.knots, self.ranks)[:, None]
             distances = np.abs(rank * (self.peaks - 1) - np.arange(self.peaks))
             features += [rank, np.maximum(1 - distances, 0) * ~missing[:, None]]

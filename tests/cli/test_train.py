@@ -134,8 +134,8 @@ def test_a_mistake_gets_one_line_and_writes_nothing(job, trained, tmp_path, flag
     table = trained[0] / "train.csv"
     (config := tmp_path / "r.toml").write_text(recipe)
     outcome = job(
-        "train", "--input", table, "--label", "bought", "--model", tmp_path / "m", "--config", config,
-        *(flag.format(table=table, recipe=config) for flag in flags),
+        "train", "--input", table, "--label", "bought", "--model", tmp_path / "m",
+        "--config", config, *(flag.format(table=table, recipe=config) for flag in flags),
     )  # fmt: skip
     assert outcome.status == 2 and message in outcome.err
     assert outcome.err.count("\n") == 1
