@@ -44,6 +44,7 @@ def _explained(error: Exception) -> str:
     if "Unescaped quote character" in text:
         return "A quoted cell has a stray quote or no end. Repair it, or set --quote or --escape."
     causes = re.findall(r"^(?:Caused by)?: (?:[\w$]+\.)*(.+)", text, re.MULTILINE)
+    causes = re.findall(r"^[\w.]+Error: .+", text, re.MULTILINE) or causes  # a Python task's
     cause = causes[-1] if causes else f"{type(error).__name__}: {text.partition(chr(10))[0]}"
     file = re.search(r"while reading file (\S+?)\.?\s", text)
     return f"{cause[:300]}{f' (in {file[1]})' if file else ''} Pass --verbose for the details."
