@@ -2,16 +2,28 @@
 
 import os
 import sys
+from itertools import pairwise
 
+import numpy as np
 import pyspark
 from pyspark.ml.classification import MultilayerPerceptronClassifier as MLlib
 from pyspark.sql import functions as F
+from threadpoolctl import threadpool_limits
 
 from benchmarks import data
 from benchmarks.harness import PeakMemory, accuracy, frame, report, session, timed, verdict
 from spark_mlp import MultilayerPerceptronClassifier as Ours
 
 DEEP = [784, 2500, 2000, 1500, 1000, 500, 10]
+
+
+def _products_alone(rows):
+    """One gradient's multiplications at the speed of a large float32 product, on two cores."""
+    square = np.ones((3000, 3000), np.float32)
+    with threadpool_limits(1):
+        speed = 2 * 3000**3 / timed(lambda: square @ square).seconds
+    weights = sum(before * after for before, after in pairwise(DEEP))
+    return rows * (6 * weights - 2 * DEEP[0] * DEEP[1]) / speed / 2
 
 
 def deep():
@@ -35,6 +47,7 @@ def deep():
         ratio = each[1] / each[0]
         yield {
             "12M weights, 10,000 rows": solver, "ours s an iteration": each[0], "MLlib s": each[1],
+            "products alone s": _products_alone(10_000),
             "ratio": ratio, "target": f"2.5x {verdict(ratio >= 2.5)}",
         }  # fmt: skip
     spark.stop()

@@ -33,9 +33,8 @@ def check(engine: str, cluster: Cluster) -> None:
         raise InputError(f"engine is 'resident', but {reason}. Use 'auto' or 'tree'.")
 
 
-def fits_on_driver(cluster: Cluster, data_bytes: int) -> bool:
-    shelved = cluster.local and cluster.allows_files
-    return data_bytes <= min(machine_memory() // 8, 2**32 if shelved else _COLLECTED_BYTES)
+def fits_on_driver(data_bytes: int) -> bool:
+    return data_bytes <= min(machine_memory() // 8, _COLLECTED_BYTES)
 
 
 def workers(engine: str, cluster: Cluster, demand: Demand) -> int:
@@ -53,7 +52,7 @@ def workers(engine: str, cluster: Cluster, demand: Demand) -> int:
 def choose(cluster: Cluster, demand: Demand, failed: Collection[str] = ()) -> tuple[str, str]:
     """The engine that the cost model expects to finish first, and the reason."""
     barred = dict.fromkeys(failed, "it failed")
-    if not fits_on_driver(cluster, demand.data_bytes):
+    if not fits_on_driver(demand.data_bytes):
         barred["driver"] = "the rows would not fit on the driver"
     if reason := _forbids_resident(cluster):
         barred["resident"] = reason

@@ -30,7 +30,7 @@ def _sources(folder: Traversable, prefix: str) -> Iterator[tuple[str, bytes]]:
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
         if entry.is_dir():
             yield from _sources(entry, f"{prefix}/{entry.name}")
-        elif entry.name.endswith((".py", ".html")):
+        elif entry.name.endswith((".py", ".html", ".properties")):
             yield f"{prefix}/{entry.name}", entry.read_bytes()
 
 

@@ -62,7 +62,7 @@ def is_wanted(params: PerceptronParams, store: Store) -> bool:
         and not any(map(params.isSet, ("maxIter", "regParam", "initialWeights")))
         and not census.validation_rows
         and 30 <= census.rows <= 200_000
-        and census.bytes <= 2**28
+        and choice.fits_on_driver(census.bytes)
     )
 
 

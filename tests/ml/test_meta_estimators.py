@@ -8,6 +8,7 @@ from pyspark.ml.evaluation import MulticlassClassificationEvaluator
 from pyspark.ml.feature import StandardScaler
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder, TrainValidationSplit
 
+from spark_mlp import Affine, graph
 from spark_mlp import MultilayerPerceptronClassifier as Classifier
 from tests.samples import clusters, column, frame, run_python
 
@@ -103,3 +104,20 @@ def test_a_pipeline_logged_with_mlflow_scores_in_a_new_process(spark, tmp_path):
     )
     assert before == after
     assert np.mean(np.argmax(after, 1) == Y) > 0.9
+
+
+@pytest.mark.slow
+def test_a_wide_and_deep_network_scores_the_same_in_a_new_process(spark, tmp_path):
+    x = graph.Input(4)
+    logits = Affine(2, 3)(x[:, :2]) + Affine(8, 3)(graph.relu(Affine(2, 8)(x[:, 2:])))
+    model = Classifier(topology=logits, solver="adam", maxIter=20).fit(frame(spark, X, Y))
+    model.save(tmp_path / "model")
+    reloading = f"""
+        from pyspark.sql import SparkSession
+        from spark_mlp import MultilayerPerceptronClassificationModel as Model
+        spark = SparkSession.builder.master("local[1]").getOrCreate()
+        df = spark.createDataFrame([({X[0].tolist()},)], ["features"])
+        print(Model.load("model").transform(df).first().rawPrediction.toArray().tolist())
+    """
+    found = json.loads(run_python(reloading, tmp_path).stdout.splitlines()[-1])
+    np.testing.assert_allclose(found, model.predictRaw(X[0]), rtol=1e-12)
