@@ -38,11 +38,9 @@ def arrow_udf(function: Callable[..., pa.Array], returns: DataType) -> Callable[
     """A scalar UDF from Arrow arrays to an Arrow array. A vector is returned as its struct."""
     if hasattr(F, "arrow_udf"):  # from 4.1
         return F.arrow_udf(lambda *columns: function(*columns), returns)  # type: ignore[call-overload]
-    from pyspark.sql.pandas.types import to_arrow_type
+    from spark_mlp.engines.pandas_bridge import pandas_udf
 
-    from spark_mlp.engines.pandas_bridge import through_pandas
-
-    return F.pandas_udf(through_pandas(function, to_arrow_type(returns)), returns)  # type: ignore[call-overload]
+    return pandas_udf(function, returns)
 
 
 def _scala(sc: SparkContext) -> Any:

@@ -71,7 +71,7 @@ def _batch_and_steps(rows: int) -> tuple[int, float]:
         return _power_of_two(2 * math.sqrt(rows), 32, 256), min(
             max(50 * math.sqrt(rows), 500), 6000
         )
-    visits = rows * max(2, 25 * (_MANY_ROWS / rows) ** 0.4)
+    visits = rows * max(2, round(25 * (_MANY_ROWS / rows) ** 0.4))
     batch = _power_of_two(visits / 8000, 256, math.inf)
     return batch, visits / batch
 

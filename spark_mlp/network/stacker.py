@@ -18,6 +18,8 @@ def to_floats(column: pa.Array) -> np.ndarray:
 
 def _flatten(lists: pa.ListArray) -> tuple[pa.Array, np.ndarray]:
     """All values in one array, and the offset of each row in it."""
+    if pa.types.is_null(lists.type):
+        lists = lists.cast(pa.list_(pa.float64()))
     offsets = lists.offsets.to_numpy()
     return lists.values[offsets[0] : offsets[-1]], offsets - offsets[0]
 
