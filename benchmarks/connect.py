@@ -18,9 +18,12 @@ def measure(spark):
             estimator.fit(test, {estimator.maxIter: 2})
             seconds, model = timed(lambda e=estimator, df=train: e.fit(df))
             yield {
-                "30 iterations": name, "engine": engine, "fit s": seconds, "accuracy": accuracy(model, test),
+                "30 iterations": name,
+                "engine": engine,
+                "fit s": seconds,
+                "accuracy": accuracy(model, test),
                 "score s": timed(lambda m=model, df=train: drain(m.transform(df))).seconds,
-            }  # fmt: skip
+            }
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -37,19 +38,18 @@ def deep():
         each = []
         for side in (Ours, MLlib):
             side(layers=[784, 100, 10], solver=solver, maxIter=2).fit(df)
-            short, long = (
-                timed(
-                    lambda e=side(layers=DEEP, solver=solver, maxIter=n, seed=0): e.fit(df), most=1
-                )
-                for n in (1, 4)
-            )  # noqa: B008
+            estimators = (side(layers=DEEP, solver=solver, maxIter=n, seed=0) for n in (1, 4))
+            short, long = (timed(partial(each_one.fit, df), most=1) for each_one in estimators)
             each.append((long.seconds - short.seconds) / 3)
         ratio = each[1] / each[0]
         yield {
-            "12M weights, 10,000 rows": solver, "ours s an iteration": each[0], "MLlib s": each[1],
+            "12M weights, 10,000 rows": solver,
+            "ours s an iteration": each[0],
+            "MLlib s": each[1],
             "products alone s": _products_alone(10_000),
-            "ratio": ratio, "target": f"2.5x {verdict(ratio >= 2.5)}",
-        }  # fmt: skip
+            "ratio": ratio,
+            "target": f"2.5x {verdict(ratio >= 2.5)}",
+        }
     spark.stop()
 
 
@@ -66,9 +66,14 @@ def growth():
         now, first = (now, memory.megabytes), first or (now, memory.megabytes)
         growths = [new / old for new, old in zip(now, first)]
         yield {
-            "rows of 100": rows, "seconds": now[0], "MB": now[1], "of the float64 data": now[1] / size,
-            "time grew": growths[0], "memory grew": growths[1], "target": f"11x {verdict(max(growths) <= 11)}",
-        }  # fmt: skip
+            "rows of 100": rows,
+            "seconds": now[0],
+            "MB": now[1],
+            "of the float64 data": now[1] / size,
+            "time grew": growths[0],
+            "memory grew": growths[1],
+            "target": f"11x {verdict(max(growths) <= 11)}",
+        }
     spark.stop()
 
 
@@ -81,9 +86,13 @@ def beyond_memory():
     with PeakMemory(spark) as memory:
         seconds, model = timed(lambda: Ours(layers=[width, 16, 2], maxIter=10).fit(df), most=1)
     yield {
-        "executors' MB": 1024, "float32 data's MB": rows * width * 4 // 2**20, "engine": model.getEngine(),
-        "seconds": seconds, "Python's MB": memory.python, "accuracy": accuracy(model, df.limit(20_000)),
-    }  # fmt: skip
+        "executors' MB": 1024,
+        "float32 data's MB": rows * width * 4 // 2**20,
+        "engine": model.getEngine(),
+        "seconds": seconds,
+        "Python's MB": memory.python,
+        "accuracy": accuracy(model, df.limit(20_000)),
+    }
     spark.stop()
 
 

@@ -1,6 +1,7 @@
 """Fitting and scoring beside MLlib with native OpenBLAS: equal networks and equal iterations."""
 
 import sys
+from functools import partial
 
 from pyspark.ml.classification import MultilayerPerceptronClassifier as MLlib
 
@@ -13,7 +14,7 @@ FITS = {
     "satellite": (lambda: data.load("satellite"), [36, 32, 6], 100, 10),
     "letter": (lambda: data.load("letter"), [16, 64, 26], 100, 6),
     "shuttle": (lambda: data.load("shuttle"), [9, 32, 7], 100, 6),
-    "sparse": (lambda: data.words(20_000, 32_768, 50), [32_768, 32, 2], 5, 10),
+    "sparse": (lambda: data.words(20_000, 32_768, 50), [32_768, 32, 2], 10, 10),
     "fashion": (lambda: data.load("fashion"), [784, 128, 10], 100, 2.5),
     "2M rows": (lambda: data.blobs(2_000_000, 16, 26), [16, 64, 26], 50, 4),
 }
@@ -61,20 +62,23 @@ def fits(spark, names):
         spark.catalog.clearCache()
 
 
+def _score(model, df, columns):
+    drain(model.transform(df).select(columns))
+
+
 def scores(spark):
     for name, layers, target in SCORES:
         split = FITS[name][0]()
         df = frame(spark, split.x, split.y)
         ours = Ours(layers=layers, maxIter=1).fit(df.limit(1000))
         for what, columns in (("all columns", "*"), ("prediction", "prediction")):
-            seconds = []
-            for model in (ours, ours.toMLlib()):
-                drain(model.transform(df.sample(0.1)).select(columns))
-                seconds.append(
-                    timed(
-                        lambda m=model, c=columns, d=df: drain(m.transform(d).select(c)), 10
-                    ).seconds
-                )
+            models = (ours, ours.toMLlib())
+            actions = [partial(_score, model, df, columns) for model in models]
+            # Untimed first: whichever side ran first would pay for compiling and for a fresh heap.
+            warm = [timed(action, 4).seconds for action in actions]
+            seconds = [
+                s if s > 20 else timed(action, 8).seconds for s, action in zip(warm, actions)
+            ]
             ratio = seconds[1] / seconds[0]
             yield {
                 "score": _name(name, layers), "output": what, "ours s": seconds[0],

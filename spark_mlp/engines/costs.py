@@ -11,6 +11,7 @@ JOB_SECONDS = 0.1  # an empty Spark stage of Python tasks
 TASK_SECONDS = 0.002  # the driver's share of each Spark task
 CALL_SECONDS = 0.0003  # the driver's share of each resident task's round
 THREAD_SECONDS = 0.0003  # the least arithmetic that pays for handing work to another thread
+UNIT_LOCK_SECONDS = 1e-10  # under Python's lock, for each activated value
 FAN_IN = 32  # the most results that one process adds up
 
 
@@ -23,6 +24,8 @@ class Demand:
     """The arithmetic of one round, on one core."""
     data_bytes: int
     weight_bytes: int
+    locked_seconds: float = 0
+    """The part of a round that holds Python's lock, which threads cannot share out."""
 
 
 def arithmetic_seconds(
@@ -65,7 +68,7 @@ def round_seconds(engine: str, demand: Demand, workers: int) -> float:
     """One round on this many tasks or threads."""
     arithmetic, transfer = demand.round_seconds / workers, demand.weight_bytes / LINK
     if engine == "driver":
-        return arithmetic + (workers - 1) * THREAD_SECONDS / 3
+        return arithmetic + (workers - 1) * THREAD_SECONDS / 3 + demand.locked_seconds
     if engine == "resident":
         return arithmetic + workers * (CALL_SECONDS + 2 * transfer)
     broadcast = transfer * (2 + math.log2(workers))

@@ -64,7 +64,7 @@ def pandas_udf(function: Callable[..., pa.Array], returns: Any) -> Callable[...,
         _converted[:] = [(column, _to_arrow(column)) for column in columns]
         return _to_pandas(function(*(array for _, array in _converted)), arrow_type)
 
-    udf = F.pandas_udf(bridged, stored)
+    udf = F.pandas_udf(bridged, stored)  # type: ignore[call-overload]
     return (lambda *columns: _vector(udf(*columns), returns)) if is_vector(returns) else udf
 
 

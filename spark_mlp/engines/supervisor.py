@@ -25,8 +25,9 @@ def demand_of(work: Work, census: Census, rounds: int) -> costs.Demand:
     topology = work.topology
     first = sum(w.shape[0] * w.shape[1] for _, w, _ in first_layers(topology))
     units = sum(node.shape[0] for node in topology.parameters if len(node.shape) == 1)
+    rows = census.rows / (work.batches.steps if work.batches else 1)
     seconds = costs.arithmetic_seconds(
-        census.rows / (work.batches.steps if work.batches else 1),
+        rows,
         census.values / census.rows,
         topology.numFeatures,
         first,
@@ -34,9 +35,9 @@ def demand_of(work: Work, census: Census, rounds: int) -> costs.Demand:
         units,
     )
     itemsize = np.dtype(work.dtype).itemsize
-    return costs.Demand(
-        rounds, seconds * itemsize / 4, census.bytes, topology.numWeights * itemsize
-    )
+    sizes = census.bytes, topology.numWeights * itemsize
+    locked = rows * units * costs.UNIT_LOCK_SECONDS
+    return costs.Demand(rounds, seconds * itemsize / 4, *sizes, locked)
 
 
 def collect_shards(store: Store, work: Work) -> list[Shard]:

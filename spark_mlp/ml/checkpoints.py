@@ -77,14 +77,12 @@ class Checkpoints:
 
     def resume(self) -> tuple[State, Scaling, dict[str, Any]] | None:
         """The newest whole checkpoint: its state, the scaling of its weights, and its notes."""
-        while self._numbers:
-            path = self._path(self._numbers[-1])
+        for path in map(self._path, reversed(self._numbers)):
             try:
                 metadata = folders.read_metadata(self._files, path)
                 arrays = folders.read_arrays(self._files, path, metadata)
             except folders.Damaged as error:
                 log.warning("Passing over a torn checkpoint: %s", error)
-                self._files.delete(self._path(self._numbers.pop()))
                 continue
             state = State(arrays["weights"], best=arrays.get("best"), **metadata["state"])
             if "memory" in arrays:

@@ -62,6 +62,10 @@ def _rises(
     return rises
 
 
+def _total(parts: Iterable[np.ndarray]) -> np.ndarray:
+    return np.sum(list(parts), axis=0)
+
+
 def measure(
     df: DataFrame,
     params: PerceptronParams,
@@ -98,6 +102,6 @@ def measure(
     tasks = max(1, min(Cluster(df.sparkSession).slots(), int(wanted) // _TASK_ROWS))
     sample = selected.sample(fraction=wanted / rows, seed=seed).repartition(tasks)
     with unwrapped():
-        rises: Any = gather(sample.mapInArrow(task, loading.SCHEMA), tasks, sum)
+        rises = gather(sample.mapInArrow(task, loading.SCHEMA), tasks, _total)
     gains = np.maximum(rises, np.zeros(count))
     return gains / (gains.sum() or 1)
