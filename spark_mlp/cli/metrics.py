@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from spark_mlp.network.limits import LEAST_PROBABILITY
 from spark_mlp.tables.vocabulary import Vocabulary
 
 Metrics = dict[str, Any]
 """JSON values."""
 
-_LEAST = 1e-15  # the least probability that log loss counts, as in Spark's evaluator
 _CALIBRATION_BINS = 10
 
 
@@ -40,11 +40,11 @@ class Tally:
         known = actual >= 0
         actual, predicted, probabilities = actual[known], predicted[known], probabilities[known]
         rows, (classes, _, bins) = np.arange(len(actual)), self.ranks.shape
-        self.loss -= float(np.log(np.maximum(probabilities[rows, actual], _LEAST)).sum())
+        self.loss -= float(np.log(np.maximum(probabilities[rows, actual], LEAST_PROBABILITY)).sum())
         np.add.at(self.confusion, (actual, predicted), 1)
 
         # The bins are finest near even odds, where a weak model puts all of its rows.
-        bounded = np.clip(probabilities, _LEAST, 1 - _LEAST)
+        bounded = np.clip(probabilities, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
         odds = np.arcsinh(4 * np.log(bounded / (1 - bounded))) / 5.7  # within ±1
         places = ((odds + 1) / 2 * bins).astype(int)
         own = (actual[:, None] == np.arange(classes)).astype(int)

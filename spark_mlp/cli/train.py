@@ -13,13 +13,14 @@ from spark_mlp.cli.metrics import Metrics
 from spark_mlp.cli.outputs import Outputs
 from spark_mlp.cli.scoring import INDEX, with_scores
 from spark_mlp.cli.warming import warming_worker
+from spark_mlp.engines.columns import sql_name
 from spark_mlp.errors import InputError
 from spark_mlp.ml.model import MultilayerPerceptronClassificationModel as Network
 from spark_mlp.ml.persistence import save_pipeline
 from spark_mlp.solvers.monitor import log
 from spark_mlp.tables import TableEncoderModel, read_table
 from spark_mlp.tables.encoder import labelled
-from spark_mlp.tables.scanning import match_columns, sql_name
+from spark_mlp.tables.scanning import match_columns
 
 _DRAW, _HELD_OUT = "_spark_mlp_draw", "_spark_mlp_held_out"
 _SMALL = 100_000  # the most rows that are refitted, or held out

@@ -7,9 +7,13 @@ from pyspark.sql import types as T
 from spark_mlp.errors import InputError, suggestion
 
 
+def sql_name(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
 def quoted(*path: str) -> Column:
     """The column of this name, whatever dots or backticks it holds; then its struct fields."""
-    return F.col(".".join("`" + name.replace("`", "``") + "`" for name in path))
+    return F.col(".".join(map(sql_name, path)))
 
 
 def _field(schema: T.DataType, name: str) -> T.StructField | None:

@@ -17,6 +17,7 @@ from spark_mlp.errors import InputError
 from spark_mlp.ml.params import PerceptronParams
 from spark_mlp.ml.scoring import check_declared_width, stacker_for
 from spark_mlp.network.blocks import Block, stack_blocks
+from spark_mlp.network.limits import LEAST_PROBABILITY
 from spark_mlp.network.topology import FeedForwardTopology
 from spark_mlp.network.trained import Scorer
 
@@ -42,7 +43,7 @@ def _rises(
 
     def losses(features: Any, labels: np.ndarray) -> np.ndarray:
         probabilities = scorer.probabilities(scorer.forward(features)[0])
-        return -np.log(np.maximum(probabilities[np.arange(len(labels)), labels], 1e-15))
+        return -np.log(np.maximum(probabilities[np.arange(len(labels)), labels], LEAST_PROBABILITY))
 
     features, rises = block.features, np.zeros(count)
     before, weights = losses(features, block.labels), block.row_weights

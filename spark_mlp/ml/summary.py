@@ -11,9 +11,8 @@ from pyspark.sql import functions as F
 from spark_mlp.engines import columns
 from spark_mlp.engines.watchdog import unwrapped
 from spark_mlp.errors import InputError
+from spark_mlp.network.limits import LEAST_PROBABILITY
 from spark_mlp.solvers.monitor import Monitor
-
-_LEAST_PROBABILITY = 1e-15  # as in Spark's evaluator
 
 
 class _Tallies(NamedTuple):
@@ -93,7 +92,7 @@ class MultilayerPerceptronClassificationSummary:
         """The mean of `-log` of the label's probability."""
         values = F.unwrap_udt(columns.quoted(self._model.getProbabilityCol()))["values"]
         place = F.when(self._label.between(0, self._model.numClasses - 1), self._label.cast("int"))
-        loss = -F.log(F.greatest(F.get(values, place), F.lit(_LEAST_PROBABILITY)))
+        loss = -F.log(F.greatest(F.get(values, place), F.lit(LEAST_PROBABILITY)))
         *_, weights, losses = self._grouped(F.when(values.isNotNull(), 0), loss).T
         return float(losses.sum() / weights.sum())
 

@@ -7,11 +7,12 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from spark_mlp.engines.columns import sql_name
 from spark_mlp.errors import InputError
 from spark_mlp.tables.encoding import METADATA_KEY
 from spark_mlp.tables.layout import Layout
 from spark_mlp.tables.options import ReadOptions
-from spark_mlp.tables.scanning import collect, sql_name
+from spark_mlp.tables.scanning import collect
 from spark_mlp.tables.source import Source
 
 _RAW = "_spark_mlp_unparsed"

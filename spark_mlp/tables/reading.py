@@ -6,16 +6,15 @@ from typing import Any
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
+from spark_mlp.engines.columns import quoted
 from spark_mlp.engines.versions import is_connect
 from spark_mlp.errors import InputError, suggestion
 from spark_mlp.ml.files import Files
 from spark_mlp.tables.delimited import read_delimited
 from spark_mlp.tables.encoding import METADATA_KEY
 from spark_mlp.tables.options import ReadOptions
-from spark_mlp.tables.scanning import sql_name
 from spark_mlp.tables.source import Source
 
 _ENDINGS = {
@@ -120,4 +119,4 @@ def _noted(df: DataFrame, asked: ReadOptions) -> DataFrame:
         return df
     note = {METADATA_KEY: {"decimal": asked.decimal or "", "date_order": asked.date_order or ""}}
     texts = [field.name for field in df.schema.fields if isinstance(field.dataType, StringType)]
-    return df.withColumns({n: F.col(sql_name(n)).alias(n, metadata=note) for n in texts})
+    return df.withColumns({n: quoted(n).alias(n, metadata=note) for n in texts})

@@ -14,6 +14,7 @@ from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 
 from spark_mlp.engines.cluster import Cluster
+from spark_mlp.engines.columns import sql_name
 from spark_mlp.engines.shipping import ship_package
 from spark_mlp.engines.watchdog import unwrapped
 from spark_mlp.errors import InputError, suggestion
@@ -22,10 +23,6 @@ T = TypeVar("T")
 
 LONGEST_CELL = 256
 """Characters of a cell that count. Anything longer is free text, and would only fill memory."""
-
-
-def sql_name(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
 
 
 def _plain(name: str) -> str:
